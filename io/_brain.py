@@ -1,0 +1,177 @@
+"""Brain RDMs and model RDMs, gathered from a user's files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from natsort import natsorted
+
+from ._errors import InputError, choose, first_few
+from ._image_sets import canonical
+from ._rdm_files import RdmFile, Stack, read_rdm_file
+from ._variables import ARRAY_SUFFIXES
+
+MIN_CONDITIONS = 4
+MIN_PAIRS = 6
+MAX_SUBJECTS = MAX_REGIONS = 100_000
+
+Source = str | Path | Sequence[str | Path]
+
+
+class Region(NamedTuple):
+    """Float64 `rdms [subjects, pairs]`, NaN throughout a pair that any subject lacks, and the subjects' names."""
+
+    rdms: np.ndarray
+    subjects: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Brain:
+    """RDMs by region.
+
+    Attributes:
+        regions: Each region's RDMs and subjects.
+        conditions: The conditions, in RDM order.
+        paired: Whether a subject's name means the same person in every region.
+        simulated: Whether a file declared itself simulated.
+        notes: What was skipped, dropped or assumed.
+    """
+
+    regions: dict[str, Region]
+    conditions: tuple[str, ...]
+    paired: bool
+    simulated: bool
+    notes: tuple[str, ...]
+
+
+def brain_files(source: Source) -> list[Path]:
+    """The files that a path, a comma-separated list of paths or a folder stands for."""
+    if isinstance(source, str | Path):
+        source = [source] if Path(source).exists() else [part.strip() for part in str(source).split(",")]
+    files = []
+    for path in (Path(part).expanduser() for part in source if part):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        inside = natsorted(path.glob("[!.]*"), key=str) if path.is_dir() else [path]
+        if not (found := [file for file in inside if file.suffix.lower() in ARRAY_SUFFIXES]):
+            raise InputError(f"{path}: expected .mat, .npz or .npy files of RDMs")
+        files += found
+    if not files:
+        raise InputError("no file of RDMs was given")
+    return files
+
+
+def read_brain(
+    source: Source,
+    conditions: Sequence[str] | None = None,
+    *,
+    regions: Sequence[str] | None = None,
+    subject_axis: str | None = None,
+) -> Brain:
+    """Reads RDMs from `.mat`, `.npz` and `.npy` files, one variable a region.
+
+    Args:
+        source: A file, a list of files, or a folder.
+        conditions: The names to join the RDMs to, as in `ImageSet.conditions`. By default, the first file's own.
+        regions: The regions to keep, in this order.
+        subject_axis: `"first"` or `"last"`, for shapes that can be read both ways.
+    """
+    files, notes = _read_files(source, conditions, subject_axis)
+    by_region: dict[str, list[Stack]] = {}
+    for stack in (stack for file in files for stack in file.stacks):
+        by_region.setdefault(stack.name, []).append(stack)
+    names = [choose(canonical(name), by_region, "region") for name in regions] if regions else list(by_region)
+    if len(names) > MAX_REGIONS:
+        raise InputError(f"{len(names):,} regions is past the limit of {MAX_REGIONS:,}")
+
+    by_file = any(len({stack.path for stack in stacks}) > 1 for stacks in by_region.values())
+    if by_file:
+        notes.append("Files that share a region hold different subjects; an unnamed one is named after its file.")
+    subjects = {name: _subjects(by_region[name], by_file) for name in names}
+    unnamed = not by_file and any(stack.subjects is None for name in names for stack in by_region[name])
+    return Brain(
+        regions={name: _region(by_region[name], subjects[name], notes) for name in names},
+        conditions=tuple(files[0].conditions),
+        paired=not unnamed or len({tuple(labels) for labels in subjects.values()}) == 1,
+        simulated=any(file.simulated for file in files),
+        notes=tuple(notes),
+    )
+
+
+def read_model_rdms(source: Source, conditions: Sequence[str]) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Reads hypothesis or control RDMs, one variable a model. Returns `[rdms, pairs]` by name, and notes."""
+    files, notes = _read_files(source, conditions, "first")
+    models: dict[str, np.ndarray] = {}
+    for stack in (stack for file in files for stack in file.stacks):
+        if stack.name in models:
+            raise InputError(f"{stack.where}: a second model RDM of this name")
+        models[stack.name] = stack.rdms()
+    return models, notes
+
+
+def _read_files(
+    source: Source, conditions: Sequence[str] | None, subject_axis: str | None
+) -> tuple[list[RdmFile], list[str]]:
+    if subject_axis is not None:
+        aliases = {"first": "first", "last": "last", "0": "first", "1": "last", "2": "last", "-1": "last"}
+        subject_axis = aliases[choose(str(subject_axis), aliases, "subject axis")]
+    if conditions is not None and len(conditions) < MIN_CONDITIONS:
+        raise InputError(f"{len(conditions)} conditions ({first_few(conditions)}); RSA needs {MIN_CONDITIONS} or more")
+    conditions = None if conditions is None else [canonical(name) for name in conditions]
+    files, notes = [], []
+    for path in (paths := brain_files(source)):
+        files.append(file := read_rdm_file(path, conditions, subject_axis))
+        conditions = file.conditions
+        if not file.stacks:
+            raise InputError(
+                f"{path}: no array holds RDMs of {len(conditions)} conditions; found {first_few(file.skipped, 8)}"
+            )
+        if file.skipped:
+            notes.append(f"{path.name}: skipped {first_few(file.skipped, 8)}, which are not RDMs of these images.")
+    if unlabelled := [path.name for path, file in zip(paths, files, strict=True) if not file.by_name]:
+        notes.append(
+            f"No condition names in {first_few(unlabelled)}, so rows are joined to the images by order: "
+            f"{first_few(files[0].conditions)}."
+        )
+    return files, notes
+
+
+def _subjects(stacks: list[Stack], by_file: bool) -> list[str]:
+    names: list[str] = []
+    for stack in stacks:
+        if stack.subjects:
+            names += stack.subjects
+        elif by_file and len(stack.values) == 1:
+            names.append(canonical(stack.path.stem))
+        elif by_file:
+            raise InputError(f"{stack.where}: several files share a region, so name the subjects in a `subjects` array")
+        else:
+            names += [str(len(names) + number + 1) for number in range(len(stack.values))]
+    if len(names) > MAX_SUBJECTS:
+        raise InputError(f"{stacks[0].where}: {len(names):,} subjects is past the limit of {MAX_SUBJECTS:,}")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{stacks[-1].where}: subject {twice[0]!r} appears twice; average a person's scans first")
+    return names
+
+
+def _region(stacks: list[Stack], subjects: list[str], notes: list[str]) -> Region:
+    name, where = stacks[0].name, stacks[0].where
+    rdms = np.concatenate([stack.rdms() for stack in stacks])
+    present = ~np.isnan(rdms).all(axis=1)
+    if not present.any():
+        raise InputError(f"{where}: no subject has data; leave the region out with --regions")
+    if absent := [subject for subject, here in zip(subjects, present, strict=True) if not here]:
+        notes.append(f"{name}: no data for {first_few(absent)}, which leaves {present.sum()} subject(s).")
+        rdms, subjects = rdms[present], [subject for subject, here in zip(subjects, present, strict=True) if here]
+    missing = np.isnan(rdms).any(axis=0)
+    if (left := (~missing).sum()) < MIN_PAIRS:
+        raise InputError(f"{where}: only {left} pairs are present in every subject; {MIN_PAIRS} are needed")
+    if missing.any():
+        notes.append(f"{name}: dropped {missing.sum()} of {len(missing)} pairs that some subject lacks.")
+        rdms[:, missing] = np.nan
+    if (flat := np.nanmin(rdms, axis=1) == np.nanmax(rdms, axis=1)).any():
+        raise InputError(f"{where}, subject {subjects[flat.argmax()]}: the RDM is all one value")
+    return Region(rdms, tuple(subjects))

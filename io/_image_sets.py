@@ -1,0 +1,127 @@
+"""Which image files make up a study, and the condition that each one shows."""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from natsort import natsort_keygen, ns
+
+from ._errors import InputError, first_few
+from ._pixels import IMAGE_SUFFIXES
+
+MAX_IMAGES = 250_000
+_natural = natsort_keygen(alg=ns.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Image files in their order of use.
+
+    Attributes:
+        paths: The files.
+        ids: Each file's relative path less its extension.
+        conditions: The names of the conditions, in RDM order.
+        condition_of: For each file, the position of its condition.
+        notes: What was skipped or assumed.
+    """
+
+    paths: tuple[Path, ...]
+    ids: tuple[str, ...]
+    conditions: tuple[str, ...]
+    condition_of: tuple[int, ...]
+    notes: tuple[str, ...]
+
+
+def read_images(source: str | Path) -> ImageSet:
+    """Lists a flat folder, a folder of category folders, or a CSV with `path` and `condition`. Decodes nothing."""
+    source = Path(source).expanduser()
+    if not source.exists():
+        raise InputError(f"{source}: no such folder or file")
+    notes: list[str] = []
+    entries = _from_folder(source, notes) if source.is_dir() else _from_table(source)
+    if not entries:
+        raise InputError(f"{source}: no images found")
+    _check_count(source, len(entries))
+    seen: dict[str, Path] = {}
+    for path, image_id, _ in entries:
+        if image_id in seen:
+            raise InputError(f"{seen[image_id]} and {path} have the same id, {image_id!r}")
+        if image_id.encode(errors="replace").decode() != image_id:
+            raise InputError(f"{str(path)!a}: the file's name is not valid Unicode; rename it")
+        seen[image_id] = path
+    paths, ids, names = zip(*entries, strict=True)
+    position = {name: at for at, name in enumerate(dict.fromkeys(names))}
+    if source.is_dir() and list(position) != sorted(position):
+        notes.append("Conditions are in natural order (2 before 10, case ignored), which differs from character order.")
+    return ImageSet(paths, ids, tuple(position), tuple(position[name] for name in names), tuple(notes))
+
+
+def canonical(label: str) -> str:
+    """A label in the form in which labels are compared."""
+    return unicodedata.normalize("NFC", label)
+
+
+def _from_folder(folder: Path, notes: list[str]) -> list[tuple[Path, str, str]]:
+    skipped: list[str] = []
+    groups = {child: _images_under(child, skipped) for child in _children(folder)}
+    loose = [child for child, found in groups.items() if found == [child]]
+    categories = [child for child in groups if child.is_dir()]
+    if loose and (filled := [child for child in categories if groups[child]]):
+        raise InputError(
+            f"{folder}: holds both images ({loose[0].name}) and folders of images ({filled[0].name}); "
+            "keep one kind, or list the images in a CSV"
+        )
+    if not loose and (empty := [child for child in categories if not groups[child]]):
+        raise InputError(f"{empty[0]}: no images found")
+    if skipped:
+        notes.append(f"Skipped {len(skipped)} file(s) that are not images: {first_few(skipped)}.")
+    return [
+        (path, _id(path.relative_to(folder)), canonical(child.stem if loose else child.name))
+        for child, found in groups.items()
+        for path in found
+    ]
+
+
+def _children(folder: Path) -> list[Path]:
+    visible = [child for child in folder.iterdir() if not child.name.startswith(".") and child.name != "__MACOSX"]
+    _check_count(folder, sum(map(_is_image, visible)))
+    return sorted(visible, key=lambda child: (_natural(_id(PurePath(child.name))), child.name))
+
+
+def _images_under(path: Path, skipped: list[str]) -> list[Path]:
+    if path.is_dir():
+        return [image for child in _children(path) for image in _images_under(child, skipped)]
+    if _is_image(path):
+        return [path]
+    skipped.append(path.name)
+    return []
+
+
+def _from_table(table: Path) -> list[tuple[Path, str, str]]:
+    from ._tables import read_table
+
+    if _is_image(table):
+        raise InputError(f"{table}: this is one image; give its folder, or a CSV with 'path' and 'condition'")
+    entries = []
+    for line, row in read_table(table, required=["path"], optional=["condition"]).items():
+        written = Path(row["path"].replace("\\", "/"))
+        # macOS and Linux spell accents in file names differently.
+        spellings = [written, *(Path(unicodedata.normalize(form, str(written))) for form in ("NFC", "NFD"))]
+        path = next((table.parent / name for name in spellings if (table.parent / name).is_file()), None)
+        if path is None:
+            raise InputError(f"{table}, line {line}: no such file, {table.parent / written}")
+        entries.append((path, _id(written), canonical(row.get("condition", _id(written)))))
+    return entries
+
+
+def _id(relative: PurePath) -> str:
+    return canonical((relative.with_suffix("") if _is_image(relative) else relative).as_posix())
+
+
+def _is_image(path: PurePath) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _check_count(source: Path, count: int) -> None:
+    if count > MAX_IMAGES:
+        raise InputError(f"{source}: {count:,} images is past the limit of {MAX_IMAGES:,}")

@@ -1,0 +1,112 @@
+"""HDF5 stores. Groups and datasets have fixed names; users' labels are always data."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Results:
+    """The content of a store.
+
+    Attributes:
+        kind: What wrote it, such as `"sweep"`.
+        tables: pandas frames by name, as in the CSV files, with labels exact.
+        arrays: NumPy arrays by name; text is in object arrays.
+        meta: The settings, package versions and notes of the run.
+    """
+
+    kind: str
+    tables: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    meta: dict[str, Any]
+
+
+class StoreWriter:
+    """Fills an open store."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+
+    def array(self, name: str, values: ArrayLike, axes: str = "") -> None:
+        dataset = self._write(f"arrays/{name}", values)
+        for dimension, label in zip(dataset.dims, axes.split(), strict=False):
+            dimension.label = label
+
+    def rows(self, name: str, shape: tuple[int, int], axes: str) -> h5py.Dataset:
+        """An empty float32 dataset, to be filled row by row."""
+        dataset = self._file.create_dataset(f"arrays/{name}", shape, np.float32)
+        dataset.dims[0].label, dataset.dims[1].label = axes.split()
+        return dataset
+
+    def table(self, name: str, frame: Any) -> None:
+        self._file.create_group(f"tables/{name}", track_order=True)
+        for column in frame.columns:
+            self._write(f"tables/{name}/{column}", frame[column].to_numpy())
+
+    def meta(self, **values: object) -> None:
+        for name, value in values.items():
+            self._file.require_group("meta")[name] = json.dumps(value)
+
+    def _write(self, path: str, values: ArrayLike) -> h5py.Dataset:
+        array = np.asarray(values)
+        if array.dtype.kind in "OU":
+            return self._file.create_dataset(path, data=array.astype(object), dtype=h5py.string_dtype())
+        return self._file.create_dataset(path, data=array, fletcher32=bool(array.ndim and array.size))
+
+
+@contextmanager
+def write_store(path: Path, kind: str, meta: Mapping[str, object] | None = None) -> Iterator[StoreWriter]:
+    """Creates a store. Give it a temporary name from `replacing`."""
+    # Through a Python file, a full disk is an ordinary OSError.
+    with path.open("w+b") as stream, h5py.File(stream, "w", libver=("v110", "v110")) as file:
+        file.attrs.update(format="ventrax", format_version=FORMAT_VERSION, kind=kind)
+        writer = StoreWriter(file)
+        writer.meta(**(meta or {}))
+        yield writer
+
+
+def read_results(path: str | Path, *, content: bool = True) -> Results:
+    """Opens a store, or the `results.h5` of an output folder. With `content=False`, only `kind` and `meta` are read."""
+    path = Path(path)
+    if path.is_dir():
+        path = path / "results.h5"
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+            if file.attrs.get("format") != "ventrax":
+                raise InputError(f"{path}: not a ventrax store")
+            if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+                raise InputError(f"{path}: format version {version} needs a newer ventrax")
+            meta = {name: json.loads(value[()]) for name, value in file.get("meta", {}).items()}
+            if not content:
+                return Results(file.attrs["kind"], {}, {}, meta)
+            tables = {name: _frame(group) for name, group in file.get("tables", {}).items()}
+            return Results(file.attrs["kind"], tables, _arrays(file.get("arrays", {})), meta)
+    except (OSError, KeyError, RuntimeError, UnicodeDecodeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path}: damaged or not an HDF5 file ({error})") from error
+
+
+def _arrays(group: h5py.Group) -> dict[str, np.ndarray]:
+    return {
+        name: np.asarray(data.asstr()[()], object) if h5py.check_string_dtype(data.dtype) else np.asarray(data)
+        for name, data in group.items()
+    }
+
+
+def _frame(group: h5py.Group) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(_arrays(group))
