@@ -1,0 +1,1 @@
+"""Kernels and their host loops: arrays in, arrays out."""

@@ -1,0 +1,104 @@
+"""The one way in which work is cut into blocks and spread over cores."""
+
+import functools
+import itertools
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from numpy.typing import DTypeLike
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+# Values in a block: a CPU wants them in its caches, an accelerator wants few launches.
+CPU_BLOCK = 2**20
+ACCELERATOR_BLOCK = 2**26
+
+_stream = threading.local()
+
+
+def on_cpu() -> bool:
+    device = jax.config.jax_default_device
+    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+
+
+def streams() -> int:
+    """How many blocks run at once: one a core, or two on an accelerator so that copies overlap its work."""
+    return _cores() if on_cpu() else 2
+
+
+def is_traced(*arrays: Any) -> bool:
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+
+
+def eagerly(*arrays: Any) -> AbstractContextManager[Any]:
+    """Keeps work on concrete arrays concrete, even where the caller is being traced."""
+    return nullcontext() if is_traced(*arrays) else jax.core.eval_context()
+
+
+def block_size(cost: float, total: int | None = None) -> int:
+    """How many items of `cost` values each make a block: a power of two, so that few shapes are compiled."""
+    size = 2 ** max(0, math.floor(math.log2((CPU_BLOCK if on_cpu() else ACCELERATOR_BLOCK) / max(cost, 1))))
+    return size if total is None else min(size, 2 ** math.ceil(math.log2(max(total, 1))))
+
+
+def spans(total: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, traced: bool = False) -> Iterator[Result]:
+    """`map`, in order, on `streams()` threads, with a bounded number of results waiting.
+
+    A whole block on each core beats splitting each operation across cores: it stays in that core's cache.
+    """
+    blocks = iter(blocks)
+    first = list(itertools.islice(blocks, 2))
+    blocks = itertools.chain(first, blocks)
+    if traced or len(first) < 2 or getattr(_stream, "busy", False):
+        yield from map(work, blocks)
+        return
+    device = jax.config.jax_default_device
+
+    def run(block: Block) -> Result:
+        _stream.busy = True
+        with jax.default_device(device):
+            return jax.block_until_ready(work(block))
+
+    waiting: deque[Future[Result]] = deque()
+    count = streams()
+    try:
+        for block in blocks:
+            waiting.append(_pool(count).submit(run, block))
+            if len(waiting) > 2 * count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """An empty array on a 64-byte boundary, which JAX's CPU backend uses without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@functools.cache
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="ventrax")

@@ -1,0 +1,66 @@
+"""Tensors by name, from a file or from a seed."""
+
+import math
+import zlib
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import safetensors
+
+from ventrax import io
+from ventrax.engine._blocks import aligned, spans
+
+
+class Tensor(NamedTuple):
+    """A tensor that a layer needs: the names that publishers give it, and its shape in torch's order."""
+
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+
+
+class Checkpoint(Protocol):
+    def shapes(self) -> dict[str, tuple[int, ...]]: ...
+
+    def read(self, name: str) -> np.ndarray:
+        """A float32 tensor, in memory that JAX can use without a copy."""
+
+
+class SafetensorsFile:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = safetensors.safe_open(path, "numpy", backend="mmap")
+        except safetensors.SafetensorError as error:
+            raise io.InputError(f"{path}: not a whole safetensors file ({error})") from error
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        names = self._file.keys()
+        return {name: tuple(self._file.get_slice(name).get_shape()) for name in names}
+
+    def read(self, name: str) -> np.ndarray:
+        stored = self._file.get_slice(name)
+        tensor = aligned(tuple(stored.get_shape()))
+        # In pieces, so that a 400 MB matrix is not held twice.
+        for rows in spans(len(tensor), max(1, 2**18 // tensor[0].size)):
+            tensor[rows] = stored[rows]
+        return tensor
+
+
+class RandomTensors:
+    """An untrained network: He-normal kernels, zero biases and neutral normalisation."""
+
+    def __init__(self, tensors: list[Tensor], seed: int) -> None:
+        self._shapes = {tensor.names[0]: tensor.shape for tensor in tensors}
+        self._seed = seed
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return self._shapes
+
+    def read(self, name: str) -> np.ndarray:
+        tensor = aligned(self._shapes[name])
+        if tensor.ndim == 1:
+            tensor[:] = name.endswith(("weight", "running_var"))
+        else:
+            np.random.default_rng([self._seed, zlib.crc32(name.encode())]).standard_normal(dtype=np.float32, out=tensor)
+            tensor *= math.sqrt(2 / tensor[0].size)
+        return tensor

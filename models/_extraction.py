@@ -1,0 +1,191 @@
+"""Images to activations on the host.
+
+Each core takes its own run of images through all stages. A stage has its own batch size: one image where the maps
+are large, so that they stay in cache, and many where the weights are, so that those are read seldom.
+"""
+
+import functools
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ventrax import io
+from ventrax.engine._blocks import map_blocks, on_cpu, streams
+
+from ._layers import flatten
+from ._network import Network, Stage
+
+Images = Sequence[str | Path] | np.ndarray | jax.Array
+ACCELERATOR_BATCH = 64
+# Programs run one to a core, so XLA need not split their loops.
+_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_prefer_vector_width": 512}
+
+
+def extract(
+    net: Network, images: Images, layers: Sequence[str] | None = None, *, fit: str = "resize", background: int = 128
+) -> dict[str, np.ndarray]:
+    """Each layer's activations, as float32 `[images, units]` with units in torch's order (channel, row, column).
+
+    Args:
+        net: From `load`.
+        images: Paths, or uint8 `[images, height, width, 3]`.
+        layers: By default, `net.default_layers`.
+        fit: `resize`, `crop` or `pad`: how an image becomes the network's square input.
+        background: The grey level under transparent pixels and of padding.
+    """
+    if isinstance(images, str | Path):
+        images = io.read_images(images).paths if Path(images).is_dir() else [images]
+    extractor = Extractor(net, layers)
+    features = {layer: np.empty((len(images), width), np.float32) for layer, width in extractor.widths.items()}
+    extractor.run(images, features, fit=io.Fit(fit, background))
+    return features
+
+
+class _Program(NamedTuple):
+    compiled: Callable[..., Any]
+    weights: list[jax.Array]
+    inputs: int  # batches of the stage before that make one of this
+
+
+class Extractor:
+    """A network compiled for some layers. No program depends on the number of images.
+
+    With `torch_order=False` units come in whatever order is cheapest, which is all that distances need.
+
+    Attributes:
+        widths: The number of units of each layer.
+    """
+
+    def __init__(self, net: Network, layers: Sequence[str] | None = None, *, torch_order: bool = True) -> None:
+        layers = net.select(layers)
+        self.size = net.size
+        self._first_batch = 1 if on_cpu() else ACCELERATOR_BATCH
+        x = jax.ShapeDtypeStruct((self._first_batch, net.size, net.size, 3), np.uint8)
+        lowered, widths = [], {}
+        stages = net.stages_to(layers)
+        for stage in stages:
+            weights, structure = jax.tree.flatten(stage)
+            inputs = max(1, _cpu_batch(x.shape) // x.shape[0]) if on_cpu() else 1
+            wanted = tuple(name for name in stage.names if name in layers)
+            program = _run_stage.lower(structure, wanted, torch_order, stage is stages[-1], weights, [x] * inputs)
+            x, outputs = program.out_info
+            widths |= {layer: math.prod((x if out is None else out).shape[1:]) for layer, out in outputs.items()}
+            lowered.append((program, weights, inputs))
+        self.widths = {layer: widths[layer] for layer in layers}
+        options = _CPU_OPTIONS if on_cpu() else None
+        self._programs = list(map_blocks(lambda low: _Program(low[0].compile(options), *low[1:]), lowered))
+
+    def run(
+        self,
+        images: Images,
+        features: dict[str, Any],
+        *,
+        rows: Sequence[int] | None = None,
+        fit: io.Fit | None = None,
+        advance: Callable[[int], None] | None = None,
+    ) -> None:
+        """Fills `features`, arrays or HDF5 datasets by layer.
+
+        Args:
+            rows: The row of each image; images that share one are averaged. By default, each has its own.
+            advance: Called with the number of images that have just been started.
+        """
+        read = _reader(images, self.size, fit or io.Fit())
+        row_of = np.arange(len(images)) if rows is None else np.asarray(rows)
+        order = np.argsort(row_of, kind="stable")
+        counts = np.bincount(row_of)
+        ends = np.cumsum(counts)
+        stop = threading.Event()
+
+        def store(layer: str, positions: list[int], values: np.ndarray) -> None:
+            for position, value in zip(positions, values, strict=False):
+                row = row_of[order[position]]
+                if counts[row] == 1:
+                    features[layer][row] = value
+                elif position == ends[row] - counts[row]:
+                    features[layer][row] = value / np.float32(counts[row])
+                else:
+                    features[layer][row] += value / np.float32(counts[row])
+
+        def pixels(positions: range) -> Iterator[tuple[list[int], Any]]:
+            for batch in _groups(positions, self._first_batch):
+                if stop.is_set():
+                    return
+                yield batch, np.stack(_padded([read(order[position]) for position in batch], self._first_batch))
+                if advance:
+                    advance(len(batch))
+
+        def stream(positions: range) -> None:
+            try:
+                for _ in functools.reduce(functools.partial(_through, store), self._programs, pixels(positions)):
+                    pass
+            except BaseException:
+                stop.set()
+                raise
+
+        # Runs are cut between rows, so that a mean is summed by one core in one order.
+        cuts = np.unique(ends[np.searchsorted(ends, np.linspace(0, len(order), streams() + 1)[1:])]) if len(order) else []
+        try:
+            list(map_blocks(stream, [range(*run) for run in itertools.pairwise([0, *cuts])]))
+        finally:
+            stop.set()
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _run_stage(
+    structure: Any, layers: tuple[str, ...], torch_order: bool, last: bool, weights: list[Any], batches: list[Any]
+) -> tuple[jax.Array | None, dict[str, jax.Array | None]]:
+    """What the next stage needs, and the layers asked for. A layer that is `None` is that first array, not copied."""
+    stage: Stage = jax.tree.unflatten(structure, weights)
+    x, outputs = stage(jnp.concatenate(batches), layers)
+    if torch_order:
+        return None if last else x, {layer: flatten(out) for layer, out in outputs.items()}
+    return None if last else x, {layer: None if out is x and not last else out for layer, out in outputs.items()}
+
+
+def _through(
+    store: Callable[[str, list[int], np.ndarray], None], batches: Iterable[tuple[list[int], Any]], program: _Program
+) -> Iterator[tuple[list[int], Any]]:
+    for group in _groups(batches, program.inputs):
+        positions = [position for batch, _ in group for position in batch]
+        x, outputs = program.compiled(program.weights, _padded([x for _, x in group], program.inputs))
+        for layer, out in outputs.items():
+            values = np.asarray(x if out is None else out)
+            store(layer, positions, values.reshape(len(values), -1))
+        yield positions, x
+
+
+def _cpu_batch(shape: tuple[int, ...]) -> int:
+    """Enough images to give a stage about as many positions as one 56 x 56 map."""
+    positions = math.prod(shape[1:-1])
+    return min(2 ** max(0, round(math.log2(56**2 / positions))), 8 if positions > 100 else 16)
+
+
+def _reader(images: Images, size: int, fit: io.Fit) -> Callable[[int], np.ndarray]:
+    def read(index: int) -> np.ndarray:
+        image = images[index]
+        if isinstance(image, str | Path):
+            return io.read_pixels(image, size, fit)
+        pixels = np.asarray(image)
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
+            raise ValueError(f"an image must be uint8 [height, width, 3]; found {pixels.dtype} {list(pixels.shape)}")
+        return pixels if pixels.shape[:2] == (size, size) else io.fit_pixels(pixels, size, fit)
+
+    return read
+
+
+def _groups(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    items = iter(items)
+    while group := list(itertools.islice(items, size)):
+        yield group
+
+
+def _padded(items: list[Any], size: int) -> list[Any]:
+    return items + items[-1:] * (size - len(items))

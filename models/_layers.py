@@ -1,0 +1,127 @@
+"""The layers that networks are made of. Feature maps are `[images, height, width, channels]`."""
+
+import functools
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import lax
+from jaxtyping import Array
+
+from ventrax.engine._precision import factor_type
+
+from ._checkpoints import Tensor
+from ._convolution import convolve, lay_out
+
+# In a tensor's shape: as many classes as the checkpoint has.
+CLASSES = -1
+
+
+class Weighted(nnx.Module):
+    """A layer that is built empty and filled from a checkpoint, so that naming layers costs no weights."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        """What it needs, by the name of the argument of `fill`."""
+        raise NotImplementedError
+
+    def fill(self, precision: str, **tensors: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+class Conv(Weighted):
+    """A convolution with a bias, or with the batch normalisation `norm` folded into it."""
+
+    def __init__(self, key: str, inputs: int, outputs: int, size: int, stride: int = 1, norm: str = "") -> None:
+        self.key, self.norm, self.stride = key, norm, stride
+        self.shape = (outputs, inputs, size, size)
+
+    def tensors(self) -> dict[str, Tensor]:
+        vectors = {"bias": "bias"}
+        if self.norm:
+            vectors |= {"gain": "weight", "mean": "running_mean", "variance": "running_var"}
+        return {"kernel": Tensor((f"{self.key}.weight",), self.shape)} | {
+            role: Tensor((f"{self.norm or self.key}.{name}",), self.shape[:1]) for role, name in vectors.items()
+        }
+
+    def fill(self, precision: str, **tensors: np.ndarray) -> None:
+        kernel, bias = tensors["kernel"], tensors["bias"]
+        if self.norm:
+            gain = tensors["gain"] / np.sqrt(tensors["variance"] + 1e-5)
+            kernel, bias = kernel * gain[:, None, None, None], bias - tensors["mean"] * gain
+        self.filters = nnx.Param(lay_out(kernel, self.stride, precision))
+        self.bias = nnx.Param(jax.device_put(bias))
+
+    def __call__(self, x: Array) -> Array:
+        return convolve(x, self.filters[...], self.stride) + self.bias[...]
+
+
+class Linear(Weighted):
+    """A fully connected layer. `keys` are its names in the checkpoints of different publishers."""
+
+    def __init__(self, keys: tuple[str, ...], inputs: int, outputs: int) -> None:
+        self.keys, self.shape = keys, (outputs, inputs)
+
+    def tensors(self) -> dict[str, Tensor]:
+        shapes = {"weight": self.shape, "bias": self.shape[:1]}
+        return {role: Tensor(tuple(f"{key}.{role}" for key in self.keys), shape) for role, shape in shapes.items()}
+
+    def fill(self, precision: str, **tensors: np.ndarray) -> None:
+        weight = tensors["weight"].reshape(-1, self.shape[1])
+        self.weight = nnx.Param(jax.device_put(weight.astype(factor_type(precision), copy=False)))
+        self.bias = nnx.Param(jax.device_put(tensors["bias"]))
+
+    def __call__(self, x: Array) -> Array:
+        # With the weights on the left, XLA streams them as they lie instead of repacking them for every batch.
+        columns = lax.optimization_barrier(flatten(x).T.astype(self.weight.dtype))
+        y = lax.dot(self.weight[...], columns, precision="highest", preferred_element_type=jnp.float32)
+        return lax.optimization_barrier(y).T + self.bias[...]
+
+
+@dataclass(frozen=True)
+class Normalise:
+    """uint8 pixels, or floats from 0 to 1, to the scale on which the network was trained."""
+
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+
+    def __call__(self, x: Array) -> Array:
+        x = x.astype(jnp.float32) / 255 if x.dtype == jnp.uint8 else x
+        return (x - np.float32(self.mean)) / np.float32(self.deviation)
+
+
+@dataclass(frozen=True)
+class MaxPool:
+    size: int
+    stride: int
+    padding: int = 0
+
+    def __call__(self, x: Array) -> Array:
+        # The maximum of shifted slices is vectorised on a CPU; reduce_window is not.
+        if self.padding:
+            margin = (self.padding, self.padding, 0)
+            x = lax.optimization_barrier(lax.pad(x, np.float32(-np.inf), [(0, 0, 0), margin, margin, (0, 0, 0)]))
+        for axis in (1, 2):
+            reach = x.shape[axis] - self.size + 1
+            shifts = (lax.slice_in_dim(x, shift, shift + reach, self.stride, axis) for shift in range(self.size))
+            x = functools.reduce(lax.max, shifts)
+        return x
+
+
+def relu(x: Array) -> Array:
+    return lax.max(x, np.float32(0))
+
+
+def global_average(x: Array) -> Array:
+    return x.mean(axis=(1, 2))
+
+
+def identity(x: Array) -> Array:
+    """Gives the output of the step before it a second name."""
+    return x
+
+
+def flatten(x: Array) -> Array:
+    """`[images, units]` in torch's order: channel, row, column."""
+    return (x.transpose(0, 3, 1, 2) if x.ndim == 4 else x).reshape(len(x), -1)

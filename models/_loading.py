@@ -1,0 +1,91 @@
+"""Builds a network and fills it with weights."""
+
+import math
+import pkgutil
+from collections.abc import Iterable, Sequence
+
+from flax import nnx
+
+from ventrax import io
+from ventrax.engine._blocks import map_blocks
+from ventrax.engine._precision import factor_type
+
+from ._catalog import Model, resolve
+from ._checkpoints import Checkpoint, RandomTensors, SafetensorsFile, Tensor
+from ._layers import CLASSES, Normalise, Weighted
+from ._network import Network
+
+
+def load(name: str | Model, *, layers: Sequence[str] | None = None, precision: str = "exact") -> Network:
+    """A network with its weights.
+
+    Args:
+        name: `resnet18`, `resnet50@timm/resnet50.a1_in1k`, `vgg19@./vgg19.safetensors` or `vgg16@random`.
+        layers: If given, the network ends with the stage that holds the last of them, and later weights are not read.
+        precision: `exact` for float32 products, `fast` for bfloat16 products with float32 sums.
+    """
+    factor_type(precision)
+    model = resolve(name) if isinstance(name, str) else name
+    net = _build(model)
+    checkpoint, names = _open(model, net)
+    if layers:
+        net.stages = nnx.List(net.stages_to(net.select(layers)))
+
+    def fill(layer: Weighted) -> None:
+        tensors = {role: checkpoint.read(names[tensor]) for role, tensor in layer.tensors().items()}
+        layer.fill(precision, **tensors)
+
+    list(map_blocks(fill, _weighted(net)))
+    return net
+
+
+def check(model: Model) -> Network:
+    """The network without its weights, once the checkpoint's names and shapes are found to fit it."""
+    net = _build(model)
+    _open(model, net)
+    return net
+
+
+def _build(model: Model) -> Network:
+    architecture = model.architecture
+    first, *rest = pkgutil.resolve_name(f"{__package__}.networks.{architecture.build}")()
+    return Network(model.name, architecture.size, [{"input": Normalise(*architecture.normalisation)} | first, *rest])
+
+
+def _weighted(net: Network) -> list[Weighted]:
+    return [module for _, module in nnx.iter_modules(net) if isinstance(module, Weighted)]
+
+
+def _open(model: Model, net: Network) -> tuple[Checkpoint, dict[Tensor, str]]:
+    """The checkpoint, and the name under which it holds each tensor."""
+    tensors = [tensor for layer in _weighted(net) for tensor in layer.tensors().values()]
+    checkpoint: Checkpoint
+    if model.file is None:
+        checkpoint = RandomTensors([_with_classes(tensor, 1000) for tensor in tensors], model.seed)
+    else:
+        checkpoint = SafetensorsFile(model.file)
+    return checkpoint, _match(model, tensors, checkpoint.shapes())
+
+
+def _match(model: Model, tensors: Iterable[Tensor], shapes: dict[str, tuple[int, ...]]) -> dict[Tensor, str]:
+    names, classes = {}, 0
+    for tensor in tensors:
+        name = next((name for name in tensor.names if name in shapes), None)
+        if name is None:
+            raise io.InputError(f"{model.source}: no tensor {tensor.names[0]!r}, which {model.family} needs")
+        found = shapes[name]
+        if CLASSES in tensor.shape and found:
+            classes = classes or found[0]
+        expected = _with_classes(tensor, classes).shape
+        # timm stores fully connected layers as convolutions.
+        if expected != ((found[0], math.prod(found[1:])) if len(expected) == 2 and found else found):
+            raise io.InputError(f"{model.source}: {name!r} has the shape {found}; {model.family} needs {expected}")
+        names[tensor] = name
+    # A deeper network's checkpoint holds every tensor of a shallower one, and would load without complaint.
+    if unused := sorted(name for name in shapes.keys() - names.values() if not name.endswith("num_batches_tracked")):
+        raise io.InputError(f"{model.source}: {model.family} has no place for {io.first_few(unused)}")
+    return names
+
+
+def _with_classes(tensor: Tensor, classes: int) -> Tensor:
+    return tensor._replace(shape=tuple(classes if size == CLASSES else size for size in tensor.shape))
