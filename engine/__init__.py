@@ -1,1 +1,46 @@
-"""Kernels and their host loops: arrays in, arrays out."""
+"""Kernels and their host loops: arrays in, arrays out.
+
+An RDM is condensed, in the order of SciPy's `pdist`, on the last axis. Leading axes are batch axes and broadcast.
+"""
+
+from .rsa._bootstrap import Bootstrap, bootstrap
+from .rsa._ceiling import POOLINGS, NoiseCeiling, noise_ceiling
+from .rsa._compare import compare
+from .rsa._draws import permutations
+from .rsa._fdr import fdr
+from .rsa._hierarchy import best_layers, correspondence, explained_variance, verdict
+from .rsa._intervals import Interval
+from .rsa._mds import mds
+from .rsa._methods import METHODS
+from .rsa._metrics import METRICS
+from .rsa._noise import noise_covariance
+from .rsa._permutation import PermutationTest, join_tests, permutation_test
+from .rsa._permuted_ceiling import PermutedCeiling, join_ceilings, permuted_ceiling
+from .rsa._rdm import rdm
+
+__all__ = [
+    "METHODS",
+    "METRICS",
+    "POOLINGS",
+    "Bootstrap",
+    "Interval",
+    "NoiseCeiling",
+    "PermutationTest",
+    "PermutedCeiling",
+    "best_layers",
+    "bootstrap",
+    "compare",
+    "correspondence",
+    "explained_variance",
+    "fdr",
+    "join_ceilings",
+    "join_tests",
+    "mds",
+    "noise_ceiling",
+    "noise_covariance",
+    "permutation_test",
+    "permutations",
+    "permuted_ceiling",
+    "rdm",
+    "verdict",
+]

@@ -1,0 +1,105 @@
+"""Kendall's tau-a."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._arrays import Array, local, namespace
+from .._blocks import block_size, is_traced, map_blocks, spans
+from .._precision import product
+from ._ranks import sort_integers, starts_of_ties, tie_bounds
+
+# Up to here, one matrix product over all pairs of pairs beats counting.
+FEW_PAIRS = 128
+# Runs up to this long have their inversions counted directly.
+RUN = 64
+
+
+def tau_a(a: Array, b: Array, usable: Array | None) -> Array:
+    """Ranks `[entries, m, pairs]` and `[entries, s, pairs]` to `[entries, m, s]`."""
+    if a.shape[-1] <= FEW_PAIRS:
+        return _by_signs(a, b, usable)
+    a, b, usable = local(a), local(b), None if usable is None else local(usable)
+    xp = namespace(a, b, usable)
+    pairs = a.shape[-1]
+    shape = (max(len(a), len(b), 1 if usable is None else len(usable)), a.shape[1], b.shape[1])
+    levels = max(0, math.ceil(math.log2(pairs / RUN)))
+    length = -(-pairs >> levels) << levels
+
+    def integers(x: Array) -> Array:
+        # Unusable pairs and padding tie for the top rank on both sides.
+        x = xp.nan_to_num(x).astype(np.int32) + pairs
+        x = x if usable is None else xp.where(usable, x, 2 * pairs)
+        return xp.pad(x, ((0, 0), (0, 0), (0, length - pairs)), constant_values=2 * pairs)
+
+    x, y = integers(a), integers(b)
+    entry, model, subject = np.unravel_index(np.arange(math.prod(shape)), shape)
+    size = block_size(8 * length, len(entry))
+
+    def count(span: slice) -> Array:
+        at = np.minimum(np.arange(span.start, span.start + size), span.stop - 1)
+        rows = x[entry[at] % len(x), model[at]], y[entry[at] % len(y), subject[at]]
+        first, second = sort_integers(*rows, 2 * pairs + 1, 2 * pairs + 1)
+        both = _tied(starts_of_ties(first) | starts_of_ties(second))
+        return (both - 2 * _inversions(second, levels))[: span.stop - span.start]
+
+    traced = is_traced(x, y)
+    counts = xp.concatenate(list(map_blocks(count, spans(len(entry), size), traced=traced))).reshape(shape)
+    x_ties, y_ties = (_tied(starts_of_ties(xp.sort(side, axis=-1))) for side in (x, y))
+    used = float(pairs) if usable is None else usable.sum(axis=-1, keepdims=True).astype(float)
+    excess = length * (length - 1) / 2 - x_ties[:, :, None] - y_ties[:, None, :] + counts - used * (length - used)
+    return _scaled(excess, a, b, xp.maximum(used, 2.0))
+
+
+@jax.jit
+def _by_signs(a: jax.Array, b: jax.Array, usable: jax.Array | None) -> jax.Array:
+    first, second = np.triu_indices(a.shape[-1], 1)
+    a_signs, b_signs = (jnp.sign(x[..., first] - x[..., second]) for x in (a, b))
+    if usable is not None:
+        b_signs *= usable[..., first] & usable[..., second]
+    used = float(a.shape[-1]) if usable is None else usable.sum(axis=-1, keepdims=True).astype(jnp.float32)
+    return _scaled(product("...mq,...sq->...ms", a_signs, b_signs), a, b, used)
+
+
+def _scaled(excess: Array, a: Array, b: Array, used: Array) -> Array:
+    xp = namespace(excess, a, b)
+    defined = (xp.abs(a).max(axis=-1) > 0)[:, :, None] & (xp.abs(b).max(axis=-1) > 0)[:, None, :]
+    return xp.where(defined, excess / (used * (used - 1) / 2), np.nan).astype(np.float32)
+
+
+def _tied(starts: Array) -> Array:
+    """The number of pairs of equal values in sorted rows."""
+    if namespace(starts) is np:
+        # Ties are mostly few: a run of k repeats holds k (k + 1) / 2 pairs.
+        repeats = np.flatnonzero(~starts)
+        runs = np.flatnonzero(np.diff(repeats, prepend=-2) > 1)
+        k = np.diff(runs, append=len(repeats))
+        rows = starts.size // starts.shape[-1]
+        return np.bincount(repeats[runs] // starts.shape[-1], k * (k + 1) / 2, rows).reshape(starts.shape[:-1])
+    return (jnp.arange(starts.shape[-1]) - tie_bounds(starts)[0]).astype(float).sum(axis=-1)
+
+
+def _inversions(y: Array, levels: int) -> Array:
+    """How many later values are smaller, summed over each row, by the levels of a merge sort."""
+    xp = namespace(y)
+    rows, length = y.shape
+    total = local(_inversions_within(y.reshape(rows, 2**levels, -1))).astype(float).sum(axis=-1)
+    keys = y << 1
+    for half in (length >> level for level in range(levels, 0, -1)):
+        # The lowest bit marks the later half. Each inversion moves one of its values a place towards the front.
+        keys = (keys.reshape(rows, -1, 2 * half) & -2) | (np.arange(2 * half, dtype=np.int32) >= half)
+        keys = xp.sort(keys, axis=-1)
+        places = (keys & 1) * np.arange(2 * half, dtype=np.int32)
+        total += (length // (2 * half)) * (half * (3 * half - 1) / 2) - places.reshape(rows, -1).sum(-1, dtype=float)
+    return total
+
+
+@jax.jit
+def _inversions_within(runs: jax.Array) -> jax.Array:
+    run = runs.shape[-1]
+    columns = jax.lax.optimization_barrier(runs.reshape(-1, run).T)
+    padded = jax.lax.optimization_barrier(jnp.pad(columns, ((0, run), (0, 0)), constant_values=np.iinfo(np.int32).max))
+    smaller = sum((padded[shift : shift + run] < columns).astype(jnp.int32) for shift in range(1, run))
+    return jnp.sum(smaller, axis=0).reshape(runs.shape[:-1])

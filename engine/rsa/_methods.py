@@ -1,0 +1,139 @@
+"""The ways of comparing two RDMs.
+
+All but Kendall's tau are an inner product of standardised RDMs, `embed(a).values @ embed(b).weighted`. That is what
+makes resampling cheap: subjects can be averaged before the product, and relabelling commutes with `embed`.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._arrays import Array, namespace
+from .._precision import product
+from ._pairs import condition_count, pair_indices, to_square
+from ._ranks import ranks
+
+
+class Method(NamedTuple):
+    """What is done to both RDMs, in the order of the fields."""
+
+    ranked: bool = False
+    squared: bool = False
+    centred: bool = False
+    whitened: bool = False
+    untied_norm: bool = False  # scaled as if there were no ties, so that ties cannot raise the score
+    concordance: bool = False  # no inner product: concordant less discordant pairs of pairs
+    partial: bool = False  # takes controls
+
+
+METHODS = {
+    "spearman": Method(ranked=True, partial=True),
+    "pearson": Method(centred=True, partial=True),
+    "cosine": Method(),
+    "tau_a": Method(ranked=True, concordance=True),
+    "rho_a": Method(ranked=True, untied_norm=True),
+    "whitened_cosine": Method(whitened=True),
+    "whitened_pearson": Method(centred=True, whitened=True),
+    "cka": Method(squared=True, whitened=True),
+}
+# An RDM of which centring and controls leave less than this share is rounding error, and has no score.
+NOTHING_LEFT = 1e-5
+
+
+class Embedded(NamedTuple):
+    values: jax.Array
+    weighted: jax.Array
+
+
+def method_named(name: str, controlled: bool = False) -> Method:
+    if name not in METHODS:
+        raise ValueError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
+    if controlled and not METHODS[name].partial:
+        partial = " or ".join(name for name, method in METHODS.items() if method.partial)
+        raise ValueError(f"control RDMs need the method {partial}, not {name!r}")
+    return METHODS[name]
+
+
+def prepare(rdms: Array, usable: Array | None, method: Method) -> Array:
+    """The steps that need the input's own precision. Gives float32 with 0 in unusable pairs."""
+    if method.ranked:
+        return ranks(rdms, usable)
+    xp = namespace(rdms, usable)
+    x = rdms if rdms.dtype in (np.float32, np.float64) else rdms.astype(float)
+    x = x if usable is None else xp.where(usable, x, 0)
+    # MEG distances lie near 1e-26, whose squares float32 cannot hold.
+    largest = xp.abs(x).max(axis=-1, keepdims=True)
+    x = x / xp.where(largest == 0, 1, largest)
+    if method.squared:
+        x = x * xp.abs(x)
+    if method.centred and usable is None:
+        x = x - x.mean(axis=-1, keepdims=True)
+    elif method.centred and usable is not None:
+        x = usable * (x - x.sum(axis=-1, keepdims=True) / xp.maximum(usable.sum(axis=-1, keepdims=True), 1))
+    return x.astype(np.float32)
+
+
+def embed(x: jax.Array, weights: jax.Array | None, basis: list[Embedded], method: Method, axis: int = -1) -> Embedded:
+    """Prepared RDMs, with pairs on `axis`, centred, freed of the controls in `basis` and scaled to unit length.
+
+    `weights` say how often each pair occurs; `None` means once.
+    """
+
+    def total(values: jax.Array) -> jax.Array:
+        return values.sum(axis=axis, keepdims=True)
+
+    def weigh(values: jax.Array) -> jax.Array:
+        return values if weights is None else values * weights
+
+    count = float(x.shape[axis]) if weights is None else total(weights.astype(jnp.float32))
+    floor = NOTHING_LEFT**2 * total(weigh(x) * x) if method.centred or basis else 0.0
+    if method.centred:
+        x = x - total(weigh(x)) / count
+    for control in basis:
+        x = x - control.values * total(x * control.weighted)
+    if method.whitened:
+        x = _whiten(weigh(x), weights)
+    weighted = weigh(x)
+    length = total(x * weighted)
+    scale = jnp.where(length > floor, jax.lax.rsqrt((count**3 - count) / 3 if method.untied_norm else length), jnp.nan)
+    return Embedded(x * scale, weighted * scale)
+
+
+def control_basis(
+    controls: list[jax.Array], weights: jax.Array | None, method: Method, axis: int = -1
+) -> list[Embedded]:
+    """An orthonormal basis, by Gram-Schmidt. A control that adds nothing to those before it is zero."""
+    basis: list[Embedded] = []
+    for control in controls:
+        basis.append(Embedded(*map(jnp.nan_to_num, embed(control, weights, basis, method, axis))))
+    return basis
+
+
+def rows_of(control: jax.Array | None) -> list[jax.Array]:
+    """`[..., controls, pairs]` as a list of `[..., 1, pairs]`."""
+    return [] if control is None else [control[..., at : at + 1, :] for at in range(control.shape[-2])]
+
+
+def _whiten(x: jax.Array, usable: jax.Array | None) -> jax.Array:
+    """V^(-1/2) x, up to a factor, V = 2 I + S S' being the covariance of distances that share a condition.
+
+    S marks the two conditions of each pair (Diedrichsen et al. 2021). The root is I - S f(S' S) S', so it only takes an
+    effect of each condition out of x, and V is never formed.
+    """
+
+    def f(eigenvalue: jax.Array | float) -> jax.Array:
+        return 1 / (2 + eigenvalue + jnp.sqrt(2 * (2 + eigenvalue)))
+
+    n = condition_count(x.shape[-1])
+    sums = to_square(x).sum(axis=-1)
+    if usable is None:
+        mean = sums.mean(axis=-1, keepdims=True)
+        effects = (sums - mean) * f(n - 2.0) + mean * f(2 * n - 2.0)
+    else:
+        shared = to_square(usable[..., 0, :].astype(jnp.float32))
+        values, vectors = jnp.linalg.eigh(shared + jnp.eye(n, dtype=jnp.float32) * shared.sum(axis=-1, keepdims=True))
+        effects = product("...rk,...ck->...rc", product("...rc,...ck->...rk", sums, vectors) * f(values)[..., None, :], vectors)
+    first, second = pair_indices(n)
+    return x - effects[..., first] - effects[..., second]

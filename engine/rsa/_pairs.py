@@ -1,0 +1,59 @@
+"""Condensed RDMs: the pairs of conditions in SciPy's `pdist` order."""
+
+import functools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._arrays import take
+from .._blocks import aligned
+
+MAX_CONDITIONS = 65_536  # the most whose pairs int32 can index
+
+
+def condition_count(pairs: int) -> int:
+    conditions = math.isqrt(2 * pairs) + 1
+    if conditions * (conditions - 1) != 2 * pairs:
+        raise ValueError(
+            f"{pairs} values are not the pairs of any number of conditions; an RDM must be condensed, as by "
+            "scipy.spatial.distance.squareform"
+        )
+    return conditions
+
+
+@functools.lru_cache(maxsize=2)
+def pair_indices(conditions: int) -> np.ndarray:
+    """`[2, pairs]`: the two conditions of each pair."""
+    if conditions > MAX_CONDITIONS:
+        raise ValueError(f"{conditions:,} conditions is past the limit of {MAX_CONDITIONS:,}")
+    pairs = aligned((2, conditions * (conditions - 1) // 2), np.int32)
+    later, start = np.arange(conditions, dtype=np.int32), 0
+    for first in range(conditions - 1):
+        stop = start + conditions - 1 - first
+        pairs[0, start:stop], pairs[1, start:stop], start = first, later[first + 1 :], stop
+    return pairs
+
+
+def pair_position(first: Array | np.ndarray, second: Array | np.ndarray, conditions: int) -> Array | np.ndarray:
+    """Where the pair of two conditions is stored, in either order; 0 for a condition with itself."""
+    low = first + (second - first) * (second < first)
+    high = first + second - low
+    # Halved before the product, which would overflow int32.
+    start = (low >> 1) * (2 * conditions - low - 1) + (low & 1) * ((2 * conditions - low - 1) >> 1)
+    return (start + high - low - 1) * (low != high)
+
+
+def to_square(rdms: Float[Array, "*batch pairs"]) -> Float[Array, "*batch conditions conditions"]:
+    conditions = condition_count(rdms.shape[-1])
+    index = jnp.arange(conditions, dtype=jnp.int32)
+    position = jnp.asarray(pair_position(index[:, None], index, conditions))
+    square = jnp.vectorize(lambda rdm: take(rdm, position), signature="(p)->(n,n)")(rdms)
+    return jnp.where(index[:, None] == index, 0, square)
+
+
+def relabelled(rdms: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`[rdms, pairs]` and `[draws, conditions]` to `[draws, rdms, pairs]`: cell (i, j) is (labels[i], labels[j])."""
+    first, second = (labels[:, side] for side in pair_indices(labels.shape[1]))
+    return rdms[:, pair_position(first, second, condition_count(rdms.shape[-1]))].swapaxes(0, 1)

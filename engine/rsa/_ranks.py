@@ -1,0 +1,98 @@
+"""Sorting and ranking. Ranks are doubled and centred, which makes the mean rank of a tie an integer."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .._arrays import Array, local, namespace, take
+from .._blocks import block_size, map_blocks, spans
+from .._scans import running_max, sums_before
+
+
+class Sorted(NamedTuple):
+    """Rows sorted once. For each value, `below` counts the smaller ones and `through` those that are not larger."""
+
+    order: Array
+    below: Array
+    through: Array
+
+
+def sort_integers(keys: Array, payload: Array, key_limit: int, payload_limit: int) -> tuple[Array, Array]:
+    """Sorts rows by `keys`, then by `payload`; both are int32 from 0 to below their limit."""
+    keys, payload = local(keys), local(payload)
+    if namespace(keys, payload) is jnp:
+        return tuple(lax.sort(jnp.broadcast_arrays(keys, payload), num_keys=2))  # type: ignore[return-value]
+    # One word a value lets NumPy use its vectorised sort, many times faster than any argsort on a CPU.
+    bits = (payload_limit - 1).bit_length()
+    word = np.uint32 if key_limit << bits <= 2**32 else np.uint64
+    packed = np.left_shift(keys.view(np.uint32), bits, dtype=word) | payload.view(np.uint32)
+    packed.sort()
+    parts = packed >> bits, np.bitwise_and(packed, 2**bits - 1, out=packed)
+    return tuple(part.astype(np.uint32, copy=False).view(np.int32) for part in parts)  # type: ignore[return-value]
+
+
+def starts_of_ties(values: Array) -> Array:
+    """For sorted rows, whether each value differs from the one before it."""
+    xp = namespace(values)
+    return xp.concatenate([xp.ones_like(values[..., :1], bool), values[..., 1:] != values[..., :-1]], axis=-1)
+
+
+def tie_bounds(starts: Array) -> tuple[Array, Array]:
+    """For each sorted position, where its run of equal values begins, and where the next run does."""
+    xp = namespace(starts)
+    at = xp.arange(starts.shape[-1], dtype=np.int32)
+    if xp is np and starts.all():
+        return np.broadcast_to(at, starts.shape), np.broadcast_to(at + 1, starts.shape)
+    if xp is np:
+        edges = np.flatnonzero(starts)
+        lengths = np.diff(edges, append=starts.size).astype(np.int32)
+        first = np.broadcast_to(at, starts.shape)[starts]
+        below, through = (np.repeat(bound, lengths).reshape(starts.shape) for bound in (first, first + lengths))
+        return below, through
+    # All rows are scanned as one, since each begins a run.
+    flat = jnp.arange(starts.size, dtype=np.int32).reshape(starts.shape)
+    ends = jnp.concatenate([starts[..., 1:], starts[..., :1]], axis=-1)
+    below = running_max(jnp.where(starts, flat, 0).ravel()).reshape(starts.shape)
+    last = -running_max(jnp.where(ends, -flat, -starts.size).ravel(), reverse=True).reshape(starts.shape)
+    return below - flat + at, last + 1 - flat + at
+
+
+def sort_rows(x: Array) -> Sorted:
+    """Compares in the array's own type, so that float64 values are not tied by a cast. `x` holds no NaN."""
+    xp = namespace(x)
+    order = xp.argsort(x, axis=-1)
+    if xp is jnp:
+        bounds = tie_bounds(starts_of_ties(jnp.take_along_axis(x, order, axis=-1)))
+        return Sorted(order, *(jnp.put_along_axis(bound, order, bound, axis=-1, inplace=False) for bound in bounds))
+    flat = order + np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
+    below, through = np.empty((2, *x.shape), np.int32)
+    below.reshape(-1)[flat], through.reshape(-1)[flat] = tie_bounds(starts_of_ties(x.take(flat)))
+    return Sorted(order.astype(np.int32), below, through)
+
+
+def ranks(x: Array, usable: Array | None = None) -> Array:
+    """Float32 ranks among the usable values of each row, and 0 elsewhere. A row that lacks one of them is all NaN."""
+    xp = namespace(x, usable)
+    if usable is not None:
+        x = xp.where(usable, x, np.inf)
+    if xp is np and x.size > x.shape[-1] and (size := block_size(16 * x.shape[-1])) < x.size // x.shape[-1]:
+        rows = x.reshape(-1, x.shape[-1])
+        total = np.concatenate(list(map_blocks(lambda span: _doubled(rows[span]), spans(len(rows), size))))
+        total = total.reshape(x.shape)
+    else:
+        total = _doubled(x)
+    centred = (total - x.shape[-1] if usable is None else usable * (total - usable.sum(-1, keepdims=True))).astype("f")
+    return xp.where(xp.isnan(x).any(axis=-1, keepdims=True), np.float32(np.nan), centred)
+
+
+def _doubled(x: Array) -> Array:
+    _, below, through = sort_rows(namespace(x).fmin(x, np.inf) if x.dtype.kind == "f" else x)
+    return below + through
+
+
+def weighted_ranks(row: Sorted, weights: Array) -> Array:
+    """`[pairs, draws]`: one row's ranks when each pair occurs `weights [pairs, draws]` times. Nothing is sorted."""
+    before = sums_before(weights, row.order)
+    return take(before, row.below) + take(before, row.through) - before[-1]
