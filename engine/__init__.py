@@ -14,7 +14,7 @@ from .rsa._mds import mds
 from .rsa._methods import METHODS
 from .rsa._metrics import METRICS
 from .rsa._noise import noise_covariance
-from .rsa._permutation import PermutationTest, join_tests, permutation_test
+from .rsa._permutation import PermutationTest, is_exact, join_tests, permutation_test
 from .rsa._permuted_ceiling import PermutedCeiling, join_ceilings, permuted_ceiling
 from .rsa._rdm import rdm
 
@@ -33,6 +33,7 @@ __all__ = [
     "correspondence",
     "explained_variance",
     "fdr",
+    "is_exact",
     "join_ceilings",
     "join_tests",
     "mds",

@@ -1,3 +1,4 @@
+from ._atomic import DRAFTS as DRAFTS
 from ._atomic import replacing as replacing
 from ._brain import Brain as Brain
 from ._brain import Region as Region
@@ -17,6 +18,7 @@ from ._pixels import read_pixels as read_pixels
 from ._store import FORMAT_VERSION as FORMAT_VERSION
 from ._store import Results as Results
 from ._store import StoreWriter as StoreWriter
+from ._store import read_features as read_features
 from ._store import read_results as read_results
 from ._store import write_store as write_store
 from ._tables import read_table as read_table

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFTS = ".ventrax-*.part"
+
 
 @contextmanager
 def replacing(*paths: Path) -> Iterator[list[Path]]:
     """Yields a temporary name for each path. Only once all are written and synced do they take their places."""
-    drafts = [path.with_name(f".{secrets.token_hex(8)}.part") for path in paths]
+    drafts = [path.with_name(DRAFTS.replace("*", secrets.token_hex(8))) for path in paths]
     try:
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)

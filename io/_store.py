@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._errors import InputError
+from ._errors import InputError, choose
 
 FORMAT_VERSION = 1
 
@@ -63,7 +63,7 @@ class StoreWriter:
         array = np.asarray(values)
         if array.dtype.kind in "OU":
             return self._file.create_dataset(path, data=array.astype(object), dtype=h5py.string_dtype())
-        return self._file.create_dataset(path, data=array, fletcher32=bool(array.ndim and array.size))
+        return self._file.create_dataset(path, data=array)
 
 
 @contextmanager
@@ -77,24 +77,39 @@ def write_store(path: Path, kind: str, meta: Mapping[str, object] | None = None)
         yield writer
 
 
-def read_results(path: str | Path, *, content: bool = True) -> Results:
-    """Opens a store, or the `results.h5` of an output folder. With `content=False`, only `kind` and `meta` are read."""
-    path = Path(path)
-    if path.is_dir():
-        path = path / "results.h5"
+def read_results(path: str | Path, *, tables: bool = True, arrays: bool = True) -> Results:
+    """Opens a store, or the `results.h5` of an output folder. Its tables or arrays can be left unread."""
+    with _opened(Path(path), "results.h5") as file:
+        return Results(
+            kind=file.attrs["kind"],
+            tables={name: _frame(group) for name, group in file.get("tables", {}).items()} if tables else {},
+            arrays=_arrays(file.get("arrays", {})) if arrays else {},
+            meta={name: json.loads(value[()]) for name, value in file.get("meta", {}).items()},
+        )
+
+
+def read_features(path: str | Path, model: str, layer: str) -> np.ndarray:
+    """One layer's `[images, units]` from a `features.h5`, or from the folder that holds it."""
+    with _opened(Path(path), "features.h5") as file:
+        choose(file.attrs["kind"], ["features"], f"kind of store in {path}")
+        layers = _arrays(file["tables/layers"])
+        own = layers["model"] == choose(model, dict.fromkeys(layers["model"]), "model")
+        names = dict(zip(layers["layer"][own], layers["array"][own], strict=True))
+        return file["arrays"][names[choose(layer, names, "layer")]][()]
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[h5py.File]:
+    path = path / name if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+        with h5py.File(path, "r", locking=False) as file:
             if file.attrs.get("format") != "ventrax":
                 raise InputError(f"{path}: not a ventrax store")
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{path}: format version {version} needs a newer ventrax")
-            meta = {name: json.loads(value[()]) for name, value in file.get("meta", {}).items()}
-            if not content:
-                return Results(file.attrs["kind"], {}, {}, meta)
-            tables = {name: _frame(group) for name, group in file.get("tables", {}).items()}
-            return Results(file.attrs["kind"], tables, _arrays(file.get("arrays", {})), meta)
+            yield file
     except (OSError, KeyError, RuntimeError, UnicodeDecodeError, json.JSONDecodeError) as error:
         raise InputError(f"{path}: damaged or not an HDF5 file ({error})") from error
 

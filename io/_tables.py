@@ -63,7 +63,8 @@ def write_csv(path: Path, frame: Any) -> None:
 
 def _rows(text: str, delimiter: str) -> dict[int, list[str]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return {reader.line_num: cells for row in reader if any(cells := [cell.strip() for cell in row])}
+    lines = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return {line: cells for line, cells in lines if any(cells)}
 
 
 def _escape(cell: str) -> str:

@@ -131,7 +131,9 @@ class Extractor:
                 raise
 
         # Runs are cut between rows, so that a mean is summed by one core in one order.
-        cuts = np.unique(ends[np.searchsorted(ends, np.linspace(0, len(order), streams() + 1)[1:])]) if len(order) else []
+        cuts = (
+            np.unique(ends[np.searchsorted(ends, np.linspace(0, len(order), streams() + 1)[1:])]) if len(order) else []
+        )
         try:
             list(map_blocks(stream, [range(*run) for run in itertools.pairwise([0, *cuts])]))
         finally:

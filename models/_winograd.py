@@ -30,7 +30,7 @@ _OUTPUTS = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1,
 
 def transform_filters(kernel: Float[np.ndarray, "3 3 inputs outputs"]) -> Float[np.ndarray, "36 inputs outputs"]:
     filters = aligned((PATCH**2, *kernel.shape[2:]))
-    both_axes = np.kron(_FILTERS, _FILTERS).astype(np.float32)
+    both_axes = np.einsum("ri,cj->crij", _FILTERS, _FILTERS).reshape(-1, 9).astype(np.float32)  # columns first
     np.matmul(both_axes, kernel.reshape(9, -1), out=filters.reshape(PATCH**2, -1))
     return filters
 
@@ -67,7 +67,11 @@ def _mix(matrix: tuple[tuple[int, ...], ...], parts: list[Array], axis: int) -> 
     """`matrix @ parts` along a new axis, skipping the zeros. Plain `lax` traces several times faster than `jnp`."""
     parts = [lax.expand_dims(part, [axis]) for part in parts]
     terms = [
-        [part if factor == 1 else lax.mul(part, np.float32(factor)) for factor, part in zip(row, parts, strict=True) if factor]
+        [
+            part if factor == 1 else lax.mul(part, np.float32(factor))
+            for factor, part in zip(row, parts, strict=True)
+            if factor
+        ]
         for row in matrix
     ]
     return lax.concatenate([functools.reduce(lax.add, row) for row in terms], axis)

@@ -166,7 +166,9 @@ class _Sampler(NamedTuple):
         cells, size = jax.device_put(pair_indices(condition_count(pairs))), lanes_for(pairs, self.n)
 
         def block(first: int) -> jax.Array:
-            conditions, subjects = (self._counts(stream, first, size).T for stream in (Stream.CONDITIONS, Stream.SUBJECTS))
+            conditions, subjects = (
+                self._counts(stream, first, size).T for stream in (Stream.CONDITIONS, Stream.SUBJECTS)
+            )
             return _weighted_draws(*rows, mask, cells, conditions, subjects, self.method)
 
         return self._in_blocks(block, size)

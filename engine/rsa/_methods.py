@@ -134,6 +134,8 @@ def _whiten(x: jax.Array, usable: jax.Array | None) -> jax.Array:
     else:
         shared = to_square(usable[..., 0, :].astype(jnp.float32))
         values, vectors = jnp.linalg.eigh(shared + jnp.eye(n, dtype=jnp.float32) * shared.sum(axis=-1, keepdims=True))
-        effects = product("...rk,...ck->...rc", product("...rc,...ck->...rk", sums, vectors) * f(values)[..., None, :], vectors)
+        effects = product(
+            "...rk,...ck->...rc", product("...rc,...ck->...rk", sums, vectors) * f(values)[..., None, :], vectors
+        )
     first, second = pair_indices(n)
     return x - effects[..., first] - effects[..., second]

@@ -89,7 +89,9 @@ def permutation_test(
     def relabellings(stream: Stream, first: int, count: int) -> np.ndarray:
         if stream is Stream.PILOT:
             return shuffles(stream, seed, first, count, conditions)
-        return orderings(first, count, conditions) if exact else shuffles(stream, seed, start + first, count, conditions)
+        return (
+            orderings(first, count, conditions) if exact else shuffles(stream, seed, start + first, count, conditions)
+        )
 
     observed, z, bar = np.empty((3, entries.count, models))
     counts = np.zeros((2, entries.count, models), np.int64)
@@ -119,6 +121,13 @@ def permutation_test(
 
     observed, z = (x.reshape(*entries.shape, models) for x in (observed, z))
     return _result(observed, z, tallies, None if null is None else by_draw(null), by_draw(null_max), exact)
+
+
+def is_exact(brain: ArrayLike, *, n: int, control: ArrayLike | None = None) -> bool:
+    """Whether `permutation_test` with `n` draws uses every ordering of the conditions that have data."""
+    check_draws(n, 0, 0)
+    _, entries = checked("spearman", "exact", brain=brain, control=control)
+    return is_enumerated(int(np.any([design.conditions for design in designs(entries)], axis=0).sum()), n)
 
 
 def join_tests(blocks: Sequence[PermutationTest]) -> PermutationTest:

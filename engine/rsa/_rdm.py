@@ -64,7 +64,9 @@ def rdm(
     codes, trials = _design(conditions, runs, rows, how)
     count = rows if trials is None else len(trials.rows)
     if count < 2:
-        raise ValueError(f"patterns must be [..., conditions, units], with two conditions; found {list(patterns.shape)}")
+        raise ValueError(
+            f"patterns must be [..., conditions, units], with two conditions; found {list(patterns.shape)}"
+        )
     if how.sides and zscore:
         raise ValueError(f"the {metric} distance takes counts or rates, which cannot be z-scored")
     if noise is not None and how.noise == "never":
@@ -99,7 +101,9 @@ def _design(conditions: Any, runs: Any, rows: int, metric: Metric) -> tuple[np.n
     codes = condition_codes(conditions, runs, rows)
     trials = trials_of(codes, label_codes(runs, "runs", rows) if metric.cross_validated else np.zeros_like(codes))
     if metric.cross_validated and (alone := np.flatnonzero(trials.real.any(axis=-1).sum(axis=-1) < 2)).size:
-        raise ValueError(f"condition {alone[0]} (from 0, in sorted order) is in one run only; cross-validation needs two")
+        raise ValueError(
+            f"condition {alone[0]} (from 0, in sorted order) is in one run only; cross-validation needs two"
+        )
     return codes, trials
 
 

@@ -97,7 +97,9 @@ def test_intervals_cover_a_known_truth(rng):
 
     def sample(runs, subjects, conditions):
         latent = rng.normal(size=(runs, 1, conditions, 6))
-        people = latent * rng.lognormal(0, 0.3, (runs, subjects, 1, 6)) + 0.7 * rng.normal(size=(runs, subjects, conditions, 6))
+        people = latent * rng.lognormal(0, 0.3, (runs, subjects, 1, 6)) + 0.7 * rng.normal(
+            size=(runs, subjects, conditions, 6)
+        )
         return engine.rdm(latent[..., :3]), engine.rdm(people)
 
     truth = engine.compare(*sample(40, 10, 150)).mean()

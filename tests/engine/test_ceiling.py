@@ -74,7 +74,9 @@ def test_each_subject_is_permuted_independently(method, pooling, controlled):
     control = control if controlled else None
     found = engine.permuted_ceiling(brain, n=5, seed=3, method=method, pooling=pooling, control=control)
     assert_allclose(
-        [found.lower, found.upper], oracles.ceiling(brain, method, pooling, control if controlled else ()).mean(axis=1), atol=2e-6
+        [found.lower, found.upper],
+        oracles.ceiling(brain, method, pooling, control if controlled else ()).mean(axis=1),
+        atol=2e-6,
     )
     orders = shuffles(Stream.CEILING, 3, 0, 5 * 4, 9).reshape(5, 4, 9)
     if controlled:
@@ -83,7 +85,9 @@ def test_each_subject_is_permuted_independently(method, pooling, controlled):
         brain = stats.zscore(brain, axis=1)
         pooling = "raw"
     moved = [np.array(list(map(oracles.relabel, brain, order))) for order in orders]
-    expected = np.array([oracles.ceiling(x, method, pooling, control if controlled else ()).mean(axis=1) for x in moved])
+    expected = np.array(
+        [oracles.ceiling(x, method, pooling, control if controlled else ()).mean(axis=1) for x in moved]
+    )
     assert_allclose([found.null_lower, found.null_upper], expected.T, atol=2e-6)
     assert found.p_lower == (1 + (expected[:, 0] >= found.lower).sum()) / 6
 
@@ -92,7 +96,9 @@ def test_draws_do_not_depend_on_blocks(request):
     _, brain = oracles.study(noise=5)
     whole = engine.permuted_ceiling(brain, n=50)
     request.getfixturevalue("tiny_blocks")
-    joined = engine.join_ceilings([engine.permuted_ceiling(brain, n=n, start=start) for start, n in [(0, 13), (13, 37)]])
+    joined = engine.join_ceilings(
+        [engine.permuted_ceiling(brain, n=n, start=start) for start, n in [(0, 13), (13, 37)]]
+    )
     assert_allclose(joined.null_lower, whole.null_lower, atol=1e-6)
     assert joined.p_lower == whole.p_lower
 

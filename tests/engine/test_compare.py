@@ -27,7 +27,9 @@ def test_the_oracles_cover_every_method():
 
 
 @every_method
-@pytest.mark.parametrize(("conditions", "ties", "gaps"), [(9, False, False), (25, True, False), (25, True, True), (9, True, True)])
+@pytest.mark.parametrize(
+    ("conditions", "ties", "gaps"), [(9, False, False), (25, True, False), (25, True, True), (9, True, True)]
+)
 def test_scores_match_the_oracle(method, conditions, ties, gaps):
     rdms, brain = oracles.study(conditions=conditions, ties=ties)
     if gaps:

@@ -60,7 +60,9 @@ def test_few_conditions_are_enumerated_and_maxima_are_standardised_within_groups
     assert test.p[3] >= 12 / 120
 
 
-@pytest.mark.parametrize(("conditions", "n", "draws"), [(4, 5, 24), (7, 5, 5040), (8, 40_319, 40_319), (8, 50_000, 40_320)])
+@pytest.mark.parametrize(
+    ("conditions", "n", "draws"), [(4, 5, 24), (7, 5, 5040), (8, 40_319, 40_319), (8, 50_000, 40_320)]
+)
 def test_a_perfect_model_never_has_p_zero(rng, conditions, n, draws):
     rdm = pdist(rng.normal(size=(conditions, 3)))
     test = engine.permutation_test(rdm, rdm, n=n)
@@ -154,7 +156,12 @@ def test_memory_does_not_grow_with_the_draws_beyond_the_null():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"n": 0}, "from 1 to"), ({"n": 10**7 + 1}, "10,000,000"), ({"groups": [0]}, "each of the 3 models"), ({"seed": -1}, "negative")],
+    [
+        ({"n": 0}, "from 1 to"),
+        ({"n": 10**7 + 1}, "10,000,000"),
+        ({"groups": [0]}, "each of the 3 models"),
+        ({"seed": -1}, "negative"),
+    ],
 )
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):

@@ -1,0 +1,112 @@
+"""What the configs of all commands share. A field is a flag of the same name."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ventrax import io
+
+Names = Sequence[str]
+Location = str | Path
+
+
+def option(help: str, default: Any = dataclasses.MISSING, *, role: str = "setting") -> Any:
+    """A field with its help text.
+
+    A `setting` decides the result. So does an `input`, but by its content, not its path. A `resource` never does.
+    """
+    return dataclasses.field(default=default, metadata={"help": help, "role": role})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    out: Location = option("The folder for the results.", role="resource")
+    overwrite: bool = option("Replace a finished result that has other settings.", False, role="resource")
+    precision: str = option("exact (float32 products on every device) or fast (bfloat16 products).", "exact")
+    memory: str = option(
+        "Memory for pixels and activations, such as 8G; more goes to disk. By default, half of what is free.",
+        "",
+        role="resource",
+    )
+    shard: str = option(
+        "i/n: compute only this share of the work units. A last run without it writes the result.", "", role="resource"
+    )
+    work: Location = option(
+        "The folder for work units, which jobs may share. By default, OUT/work.", "", role="resource"
+    )
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if field.type is Names:
+                object.__setattr__(self, field.name, _names(getattr(self, field.name), field.name))
+        if not str(self.out):
+            raise io.InputError("--out must name a folder")
+        io.choose(self.precision, ("exact", "fast"), "precision")
+        parse_shard(self.shard)
+        parse_bytes(self.memory)
+
+    def values(self, *roles: str) -> dict[str, Any]:
+        """The fields of these roles, as JSON holds them."""
+        chosen = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.metadata["role"] in roles}
+        return {name: _plain(value) for name, value in chosen.items()}
+
+    @property
+    def work_folder(self) -> Path:
+        return Path(self.work or Path(self.out, "work")).expanduser()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig(Config):
+    """The flags of the commands that show images to networks."""
+
+    images: Location = option(
+        "A folder of images, a folder of category folders, or a CSV with the columns path and condition.", role="input"
+    )
+    models: Names = option(
+        "Networks, such as resnet18, resnet50@timm/resnet50.a1_in1k, vgg19@file.safetensors or vgg16@random.",
+        ("resnet18",),
+    )
+    layers: Names = option("Layers; each network takes those that it has. By default, a sample of each.", ())
+    fit: str = option("How an image becomes a network's square input: resize (the whole image), crop or pad.", "resize")
+    background: int = option("The grey level, 0 to 255, under transparent pixels and of padding.", 128)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        io.Fit(self.fit, self.background)
+
+
+def parse_shard(shard: str | tuple[int, int] | None) -> tuple[int, int] | None:
+    """Shards may count from 0 or from 1: n/n is 0/n."""
+    if not shard:
+        return None
+    match = re.fullmatch(r"(\d+)/([1-9]\d*)", shard if isinstance(shard, str) else "/".join(map(str, shard)))
+    if not match or int(match[1]) > int(match[2]):
+        raise io.InputError(f"a shard is i/n with i at most n, such as 3/8, not {shard!r}")
+    return int(match[1]) % int(match[2]), int(match[2])
+
+
+def parse_bytes(size: str) -> int | None:
+    if not size:
+        return None
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT])(?:I?B)?", size.upper())):
+        raise io.InputError(f"--memory is a size such as 500M or 8G, not {size!r}")
+    return int(float(match[1]) * 1024 ** (1 + "KMGT".index(match[2])))
+
+
+def _names(value: str | Path | Sequence[str | Path] | None, flag: str) -> tuple[str, ...]:
+    if isinstance(value, Path) or (isinstance(value, str) and "," in value and Path(value).exists()):
+        return (str(value),)
+    parts = value.split(",") if isinstance(value, str) else value or ()
+    names = tuple(name for part in parts if (name := str(part).strip()))
+    if twice := [name for at, name in enumerate(names) if name in names[:at]]:
+        raise io.InputError(f"--{flag} names {twice[0]!r} twice")
+    return names
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(value)
+    return str(value) if isinstance(value, Path) else value.item() if hasattr(value, "item") else value

@@ -1,0 +1,57 @@
+"""Large arrays: in memory while the budget lasts, and in unnamed files on disk beyond it."""
+
+import contextlib
+import math
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import psutil
+from numpy.typing import DTypeLike
+
+from ventrax import io
+
+
+def free_memory() -> int:
+    """What the machine has free, or a scheduler's control group allows if that is less."""
+    limits = [psutil.virtual_memory().available]
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+            for folder in (Path(group), *Path(group).parents) if name else ():
+                with contextlib.suppress(OSError, ValueError):  # no such level, or "max"
+                    limits.append(int(Path(f"/sys/fs/cgroup/{controller}{folder}", name or "").read_text()))
+    return min(limits)
+
+
+def allocate(shapes: dict[str, tuple[int, ...]], dtype: DTypeLike, budget: int, folder: Path) -> dict[str, np.ndarray]:
+    """Empty arrays. The smallest stay in memory."""
+    sizes = {name: math.prod(shape) * np.dtype(dtype).itemsize for name, shape in shapes.items()}
+    ordered = sorted(sizes, key=sizes.__getitem__)
+    held = {name for name, total in zip(ordered, np.cumsum(sorted(sizes.values())), strict=True) if total <= budget}
+    if spilled := sum(size for name, size in sizes.items() if name not in held):
+        require_disk(folder, spilled)
+    return {
+        name: np.empty(shape, dtype) if name in held else _on_disk(shape, dtype, folder)
+        for name, shape in shapes.items()
+    }
+
+
+def require_disk(folder: Path, size: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if size > (free := shutil.disk_usage(folder).free):
+        raise io.InputError(f"{folder}: this job needs {gibibytes(size)} of disk, and {gibibytes(free)} is free")
+
+
+def gibibytes(size: float) -> str:
+    return f"{size / 2**30:.3g} GiB"
+
+
+def _on_disk(shape: tuple[int, ...], dtype: DTypeLike, folder: Path) -> np.ndarray:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        if hasattr(os, "posix_fallocate"):  # a mapped file that outgrows the disk would kill the process
+            os.posix_fallocate(file.fileno(), 0, math.prod(shape) * np.dtype(dtype).itemsize)
+        return np.memmap(file, dtype, "w+", shape=shape)

@@ -1,0 +1,112 @@
+"""An output folder, which holds one whole result."""
+
+import functools
+import importlib.metadata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ventrax import io
+
+from ._progress import say
+
+PACKAGES = ("ventrax", "jax", "jaxlib", "flax", "numpy", "scipy", "pillow", "h5py")
+# Marks a folder as ours, so that files in it may be replaced.
+MARKER = ".ventrax"
+
+
+class Output:
+    """A store and the files derived from it.
+
+    Args:
+        settings: What a user would call the same command.
+        key: A hash of all that decides the result, the content of the inputs included.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path,
+        kind: str,
+        settings: dict[str, Any],
+        key: Callable[[], str],
+        *,
+        overwrite: bool,
+        store: str = "results.h5",
+        companions: Sequence[str] = (),
+    ) -> None:
+        self.folder, self.kind, self.settings = Path(folder).expanduser(), kind, settings
+        self.key, self.overwrite = functools.cache(key), overwrite
+        self.store, self.companions = self.folder / store, [self.folder / name for name in companions]
+
+    def is_current(self) -> bool:
+        """Whether the folder already holds this very result. Raises if it holds another that must be kept."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise io.InputError(f"{self.folder}: the output must be a folder")
+        try:
+            stored = io.read_results(self.store, tables=False, arrays=False)
+        except io.InputError:
+            foreign = [path for path in (self.store, *self.companions) if path.exists()]
+            if foreign and not self.overwrite and (self.store.exists() or not (self.folder / MARKER).exists()):
+                raise io.InputError(
+                    f"{foreign[0]} exists, and is no result that can be resumed; use --overwrite"
+                ) from None
+            return False
+        before = stored.meta.get("settings", {})
+        changed = [name for name, value in self.settings.items() if before.get(name, value) != value]
+        if stored.kind == self.kind and stored.meta.get("key") == self.key():
+            return all(path.is_file() for path in self.companions) and stored.meta["files"] == _digests(self.companions)
+        if not self.overwrite and stored.kind != self.kind:
+            raise io.InputError(f"{self.store} holds a finished {stored.kind}; use --overwrite or another --out")
+        if not self.overwrite and changed:
+            raise io.InputError(
+                f"{self.store} was made with {changed[0]}={_shown(before[changed[0]])}, not "
+                f"{_shown(self.settings[changed[0]])}; use --overwrite or another --out"
+            )
+        return False
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One job at a time. The lock goes with its process, however that ends."""
+        import filelock
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            say(f"Waiting for another job that is writing to {self.folder}")
+            lock.acquire()
+        try:
+            (self.folder / MARKER).touch()
+            for draft in self.folder.glob(io.DRAFTS):  # left by a job that was killed
+                draft.unlink()
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def publishing(self, writers: Mapping[str, Callable[[Path], object]] | None = None) -> Iterator[io.StoreWriter]:
+        """Writes the companions, then yields the store to fill. Nothing is replaced until all are complete.
+
+        The store holds the companions' hashes, so a run that is killed between two renames is mended by the next.
+        """
+        with io.replacing(self.store, *self.companions) as (draft, *others):
+            for path, other in zip(self.companions, others, strict=True):
+                (writers or {})[path.name](other)
+            meta = {"key": self.key(), "settings": self.settings, "versions": versions(), "files": _digests(others)}
+            with io.write_store(draft, self.kind, meta) as store:
+                yield store
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    return {package: importlib.metadata.version(package) for package in PACKAGES}
+
+
+def _digests(paths: Sequence[Path]) -> list[str]:
+    return [io.file_digest(path) for path in paths]
+
+
+def _shown(value: Any) -> str:
+    return ",".join(map(str, value)) or "(none)" if isinstance(value, list) else str(value)

@@ -1,0 +1,54 @@
+"""Work units: immutable files named by a hash of all that decides them. Resuming is skipping those that exist."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ventrax import io
+
+# Raise a kind's revision whenever its results change, so that stored units are not reused.
+REVISIONS = {"rdm": 1, "permutations": 1, "ceiling": 1, "bootstrap": 1, "features": 1, "sweep": 1}
+
+Arrays = dict[str, np.ndarray]
+
+
+def key_of(kind: str, *parts: object) -> str:
+    return io.digest(kind, REVISIONS[kind], io.FORMAT_VERSION, *parts)
+
+
+class Unit:
+    """One stored result."""
+
+    def __init__(self, folder: Path, kind: str, *parts: object) -> None:
+        self.kind, self.key = kind, key_of(kind, *parts)
+        self.path = folder / f"{kind}-{self.key[:32]}.h5"
+
+    def load(self) -> Arrays | None:
+        """Its arrays, or `None` if it is absent or damaged."""
+        try:
+            stored = io.read_results(self.path)
+        except io.InputError:
+            return None
+        return stored.arrays if stored.meta.get("check") == self._check(stored.arrays) else None
+
+    def save(self, arrays: Mapping[str, Any]) -> Arrays:
+        kept = {name: np.asarray(values) for name, values in arrays.items() if values is not None}
+        with (
+            io.replacing(self.path) as (draft,),
+            io.write_store(draft, self.kind, {"check": self._check(kept)}) as store,
+        ):
+            for name, values in kept.items():
+                store.array(name, values)
+        return kept
+
+    def fetch(self, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
+        return self.load() or self.save(compute())
+
+    def _check(self, arrays: Arrays) -> str:
+        return io.digest(self.key, {name: x.tolist() if x.dtype.kind in "OU" else x for name, x in arrays.items()})
+
+
+def is_mine(position: int, shard: tuple[int, int] | None) -> bool:
+    return shard is None or position % shard[1] == shard[0]

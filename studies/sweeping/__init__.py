@@ -1,0 +1,1 @@
+"""The sweep: networks x layers x regions x subjects."""

@@ -1,0 +1,75 @@
+"""Everything that a sweep reads, checked before any long work starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ventrax import io
+
+from .._memory import free_memory, gibibytes
+from .._networks import Viewing
+from .._progress import say
+from ._config import SweepConfig
+
+# Measured peak of ranking and resampling, in bytes for each pair of each RDM.
+BYTES_A_VALUE = 48
+
+
+class Inputs(NamedTuple):
+    brain: io.Brain
+    model_rdms: dict[str, np.ndarray]
+    controls: dict[str, np.ndarray]
+    notes: list[str]
+
+    @property
+    def control(self) -> np.ndarray | None:
+        return np.concatenate(list(self.controls.values())) if self.controls else None
+
+
+def read_inputs(config: SweepConfig, viewing: Viewing) -> Inputs:
+    conditions = viewing.images.conditions
+    brain = io.read_brain(config.brain, conditions, regions=config.regions, subject_axis=config.subject_axis or None)
+    notes = [*viewing.images.notes, *brain.notes]
+    given = []
+    for source in (config.model_rdms, config.control):
+        rdms, more = io.read_model_rdms(source, conditions) if source else ({}, [])
+        given.append(rdms)
+        notes += more
+    inputs = Inputs(brain, given[0], given[1], notes)
+    if clash := set(inputs.model_rdms) & set(config.models):
+        raise io.InputError(f"{clash.pop()!r} names both a network and one of --model_rdms")
+    for name, rdms in inputs.controls.items():
+        if np.isnan(rdms).any() or not np.ptp(rdms, axis=1).all():
+            raise io.InputError(f"the control RDM {name!r} lacks some pairs, or is all one value")
+
+    viewing.check()
+    _check_methods(config)
+    subjects = max(len(region.subjects) for region in brain.regions.values())
+    rows = sum(map(len, [*viewing.layers.values(), *inputs.model_rdms.values()])) + subjects * len(brain.regions)
+    needed = BYTES_A_VALUE * rows * len(conditions) * (len(conditions) - 1) // 2
+    if needed > (free := free_memory()):
+        raise io.InputError(
+            f"{rows} RDMs of {len(conditions):,} conditions need about {gibibytes(needed)} of memory, and "
+            f"{gibibytes(free)} is free; use fewer layers or regions"
+        )
+    if brain.simulated:
+        say("The subjects are simulated.")
+    for note in notes:
+        say(note)
+    return inputs
+
+
+def _check_methods(config: SweepConfig) -> None:
+    from ventrax import engine
+
+    metric = engine.METRICS[io.choose(config.metric, engine.METRICS, "--metric")]
+    method = engine.METHODS[io.choose(config.compare, engine.METHODS, "--compare")]
+    io.choose(config.pooling, engine.POOLINGS, "--pooling")
+    if metric.noise != "never":
+        raise io.InputError(f"--metric={config.metric} needs repeated, noisy measurements, which a network has not")
+    if metric.sides and config.zscore:
+        raise io.InputError(f"--metric={config.metric} takes rates, which cannot be z-scored; add --nozscore")
+    if method.squared and config.metric != "euclidean":
+        raise io.InputError(f"--compare={config.compare} takes Euclidean distances; otherwise use whitened_cosine")
+    if config.control and not method.partial:
+        raise io.InputError(f"--control needs --compare=spearman or pearson, not {config.compare}")

@@ -1,0 +1,70 @@
+"""`run_sweep`, from its inputs to its files."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from ventrax import io
+
+from .._config import parse_shard
+from .._networks import Viewing
+from .._output import Output
+from .._progress import say
+from .._work import key_of
+from ._config import SweepConfig
+from ._inputs import Inputs, read_inputs
+
+TABLES = ("scores", "ceilings", "summary", "layers", "best_layers", "explained", "correspondence", "differences")
+
+
+def sweep(config: SweepConfig) -> io.Results | None:
+    """Runs a sweep, or as much of it as is not stored, and returns what `results.h5` holds (`None` for a shard)."""
+    viewing = Viewing(config)
+    sources = (config.brain, config.model_rdms, config.control)
+    files = [io.brain_files(source) if source or at == 0 else [] for at, source in enumerate(sources)]
+
+    def key() -> str:
+        rdms = [[(path.name, io.file_digest(path)) for path in paths] for paths in files]
+        images = viewing.image_digest, viewing.images.ids, viewing.images.conditions
+        return key_of("sweep", config.values("setting"), images, rdms, [model.digest for model in viewing.models])
+
+    companions = [*(f"{name}.csv" for name in TABLES), "report.html"]
+    settings = config.values("setting", "input")
+    output = Output(config.out, "sweep", settings, key, overwrite=config.overwrite, companions=companions)
+    if output.is_current():
+        say(f"{output.store} is up to date.")
+        return io.read_results(output.store)
+
+    inputs = read_inputs(config, viewing)
+    from ._candidates import network_candidates  # imports JAX, which a finished sweep does not need
+
+    if shard := parse_shard(config.shard):
+        network_candidates(config, viewing, shard)
+        return None
+    with output.locked():
+        if not output.is_current():
+            _run(config, viewing, inputs, output)
+    return io.read_results(output.store)
+
+
+def _run(config: SweepConfig, viewing: Viewing, inputs: Inputs, output: Output) -> None:
+    from ._analysis import analyse
+    from ._candidates import given_candidates, network_candidates
+    from ._report import render
+
+    candidates = network_candidates(config, viewing, None) + given_candidates(inputs)
+    results = analyse(config, viewing, inputs, candidates)
+    writers: dict[str, Any] = {
+        f"{name}.csv": functools.partial(io.write_csv, frame=results.tables[name]) for name in TABLES
+    }
+    writers["report.html"] = functools.partial(Path.write_text, data=render(results), encoding="utf-8")
+    with output.publishing(writers) as store:
+        for name, table in results.tables.items():
+            store.table(name, table)
+        for name, axes in {
+            "conditions": "conditions",
+            "layer_rdms": "rdms pairs",
+            "brain_rdms": "regions pairs",
+        }.items():
+            store.array(name, results.arrays[name], axes)
+        store.meta(**{name: value for name, value in results.meta.items() if name not in ("settings", "versions")})
