@@ -82,11 +82,11 @@ def _inference(results: io.Results) -> list[str]:
         sentences.append(f"Intervals are 95% t intervals from {settings['bootstrap']:,} bootstrap samples of {over}.")
     if group:
         sentences.append(
-            "Explained variance is sign(r) (r / lower bound)^2 (after Xu & Vaziri-Pashkam, 2021), r being the mean over "
-            "subjects of the score at the layer chosen on the other subjects. A model was called below the ceiling by a "
-            "one-tailed t test on Fisher's z, corrected over regions (Benjamini & Hochberg, 1995), and was otherwise "
-            f"said to reach it if the one-sided 95% bound of its score was within {settings['margin']:.0%} of the lower "
-            "bound; these t tests generalise over subjects, not over images."
+            "Explained variance is sign(r) (r / lower bound)^2 (after Xu & Vaziri-Pashkam, 2021), r being the mean "
+            "over subjects of the score at the layer chosen on the other subjects. A model was called below the "
+            "ceiling by a one-tailed t test on Fisher's z, corrected over regions (Benjamini & Hochberg, 1995), and "
+            "was otherwise said to reach it if the one-sided 95% bound of its score was within "
+            f"{settings['margin']:.0%} of the lower bound; these t tests generalise over subjects, not over images."
         )
     if tables["correspondence"]["rho"].notna().any():
         sentences.append(
