@@ -1,5 +1,6 @@
 """A config class as a command: flags in, one call, a closing table, an exit code."""
 
+import contextlib
 import dataclasses
 import os
 import sys
@@ -15,6 +16,8 @@ from ventrax import io
 
 from ._config import Config
 from ._process import tune_process
+
+_DEFINERS: dict[Any, Any] = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
 
 
 def run_command(config_type: type[Config], study: Callable[[], Callable[[Any], Any]]) -> NoReturn:
@@ -35,14 +38,17 @@ def run_command(config_type: type[Config], study: Callable[[], Callable[[Any], A
         status, complaint = 2, str(error)
     except OSError as error:
         status, complaint = 2, f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except MemoryError as error:
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's own MemoryError
+            raise
         status, complaint = 2, f"out of memory ({error}); lower --memory, or use fewer images"
     except KeyboardInterrupt:
         status, complaint = 130, "interrupted; the same command resumes"
     if complaint:
         print(f"{name}: {' '.join(complaint.splitlines())}", file=sys.stderr)
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(BrokenPipeError):  # as under `| head`
+            stream.flush()
     os._exit(status)  # everything is on disk, and tearing JAX down takes longer than some whole runs
 
 
@@ -50,8 +56,7 @@ def _parse(config_type: type[Config], argv: Sequence[str]) -> Config:
     values = flags.FlagValues()
     fields = dataclasses.fields(config_type)
     for field in fields:
-        define = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}.get(field.type)  # type: ignore[call-overload]
-        (define or flags.DEFINE_string)(field.name, None, field.metadata["help"], flag_values=values)
+        _DEFINERS.get(field.type, flags.DEFINE_string)(field.name, None, field.metadata["help"], flag_values=values)
     try:
         stray = values(list(argv))[1:]
     except flags.UnrecognizedFlagError as error:

@@ -1,7 +1,9 @@
 """What the configs of all commands share. A field is a flag of the same name."""
 
 import dataclasses
+import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,11 +99,12 @@ def parse_bytes(size: str) -> int | None:
 
 
 def _names(value: str | Path | Sequence[str | Path] | None, flag: str) -> tuple[str, ...]:
-    if isinstance(value, Path) or (isinstance(value, str) and "," in value and Path(value).exists()):
+    # Path.exists raises on a list that is longer than a file's name may be.
+    if isinstance(value, Path) or (isinstance(value, str) and "," in value and os.path.exists(value)):  # noqa: PTH110
         return (str(value),)
     parts = value.split(",") if isinstance(value, str) else value or ()
     names = tuple(name for part in parts if (name := str(part).strip()))
-    if twice := [name for at, name in enumerate(names) if name in names[:at]]:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise io.InputError(f"--{flag} names {twice[0]!r} twice")
     return names
 

@@ -37,21 +37,24 @@ def extract_features(config: FeaturesConfig) -> io.Results:
 
     settings = config.values("setting", "input")
     output = Output(config.out, "features", settings, key, overwrite=config.overwrite, store="features.h5")
-    if not output.is_current():
-        viewing.check()
-        for note in images.notes:
-            say(note)
-        with output.locked():
-            if not output.is_current():
-                with output.publishing() as store:
-                    _write(store, viewing, output)
-    return io.read_results(output.store, arrays=False)
+    if output.is_current():
+        say(f"{output.store} is up to date.")
+        return io.read_results(output.store, arrays=False)
+    viewing.check()
+    for note in images.notes:
+        say(note)
+    with output.locked():
+        if not output.is_current():
+            with output.publishing() as store:
+                _write(store, viewing, output)
+        return io.read_results(output.store, arrays=False)
 
 
 def _write(store: io.StoreWriter, viewing: Viewing, output: Output) -> None:
     import pandas as pd
 
-    images, rows = viewing.images, []
+    images = viewing.images
+    rows: list[tuple[object, ...]] = []
     jobs = [(model, viewing.layers[model.name]) for model in viewing.models]
     for (model, layers), extractor in zip(jobs, viewing.extractors(jobs, torch_order=True), strict=True):
         require_disk(output.folder, 4 * len(images.paths) * sum(extractor.widths.values()))

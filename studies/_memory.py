@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,9 @@ def free_memory() -> int:
     return min(limits)
 
 
-def allocate(shapes: dict[str, tuple[int, ...]], dtype: DTypeLike, budget: int, folder: Path) -> dict[str, np.ndarray]:
+def allocate(
+    shapes: Mapping[str, tuple[int, ...]], dtype: DTypeLike, budget: int, folder: Path
+) -> dict[str, np.ndarray]:
     """Empty arrays. The smallest stay in memory."""
     sizes = {name: math.prod(shape) * np.dtype(dtype).itemsize for name, shape in shapes.items()}
     ordered = sorted(sizes, key=sizes.__getitem__)

@@ -12,8 +12,6 @@ from ventrax import io
 from ._progress import say
 
 PACKAGES = ("ventrax", "jax", "jaxlib", "flax", "numpy", "scipy", "pillow", "h5py")
-# Marks a folder as ours, so that files in it may be replaced.
-MARKER = ".ventrax"
 
 
 class Output:
@@ -22,6 +20,7 @@ class Output:
     Args:
         settings: What a user would call the same command.
         key: A hash of all that decides the result, the content of the inputs included.
+        growing: Settings whose larger value extends a finished result, and so needs no `overwrite`.
     """
 
     def __init__(
@@ -34,26 +33,34 @@ class Output:
         overwrite: bool,
         store: str = "results.h5",
         companions: Sequence[str] = (),
+        growing: Sequence[str] = (),
     ) -> None:
         self.folder, self.kind, self.settings = Path(folder).expanduser(), kind, settings
-        self.key, self.overwrite = functools.cache(key), overwrite
+        self.key, self.overwrite, self.growing = functools.cache(key), overwrite, growing
         self.store, self.companions = self.folder / store, [self.folder / name for name in companions]
+        # Says that this command has written here, so that files with its companions' names are not the user's own.
+        self._marker = self.folder / f".ventrax-{kind}"
 
     def is_current(self) -> bool:
         """Whether the folder already holds this very result. Raises if it holds another that must be kept."""
         if self.folder.exists() and not self.folder.is_dir():
             raise io.InputError(f"{self.folder}: the output must be a folder")
+        # Listed before the store is read, since another job may publish at any moment.
+        found = [path for path in (self.store, *self.companions) if path.exists()]
         try:
             stored = io.read_results(self.store, tables=False, arrays=False)
         except io.InputError:
-            foreign = [path for path in (self.store, *self.companions) if path.exists()]
-            if foreign and not self.overwrite and (self.store.exists() or not (self.folder / MARKER).exists()):
+            if found and not self.overwrite and (self.store in found or not self._marker.exists()):
                 raise io.InputError(
-                    f"{foreign[0]} exists, and is no result that can be resumed; use --overwrite"
+                    f"{found[0]} exists, and is no result that can be resumed; use --overwrite"
                 ) from None
             return False
-        before = stored.meta.get("settings", {})
-        changed = [name for name, value in self.settings.items() if before.get(name, value) != value]
+        before = self.settings | stored.meta.get("settings", {})
+        changed = [
+            name
+            for name, value in self.settings.items()
+            if before[name] != value and not (name in self.growing and value > before[name])
+        ]
         if stored.kind == self.kind and stored.meta.get("key") == self.key():
             return all(path.is_file() for path in self.companions) and stored.meta["files"] == _digests(self.companions)
         if not self.overwrite and stored.kind != self.kind:
@@ -70,6 +77,7 @@ class Output:
         """One job at a time. The lock goes with its process, however that ends."""
         import filelock
 
+        self.key()  # now, so that an input which changes during the work is not recorded as its source
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.folder / ".lock")
         try:
@@ -78,7 +86,6 @@ class Output:
             say(f"Waiting for another job that is writing to {self.folder}")
             lock.acquire()
         try:
-            (self.folder / MARKER).touch()
             for draft in self.folder.glob(io.DRAFTS):  # left by a job that was killed
                 draft.unlink()
             yield
@@ -97,6 +104,8 @@ class Output:
             meta = {"key": self.key(), "settings": self.settings, "versions": versions(), "files": _digests(others)}
             with io.write_store(draft, self.kind, meta) as store:
                 yield store
+            if self.companions:
+                self._marker.touch()
 
 
 @functools.cache

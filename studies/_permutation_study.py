@@ -1,5 +1,7 @@
 """Resampling in stored blocks of draws, so that a run can be resumed or shared between jobs."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,7 +46,8 @@ def permutation_study(
         overwrite: Whether to replace a finished result of other data or settings.
         work: The folder for the blocks; by default `out/work`.
     """
-    options = {"seed": seed, "keep_null": keep_null, "method": method, "precision": precision}
+    n = operator.index(n)
+    options = {"seed": operator.index(seed), "keep_null": bool(keep_null), "method": method, "precision": precision}
     groups, control = (None if x is None else np.asarray(x) for x in (groups, control))
     data = {"rdms": np.asarray(rdms), "brain": np.asarray(brain), "control": control}
     folder = Path(work or Path(out, "work")).expanduser()
@@ -52,8 +55,9 @@ def permutation_study(
         stored_test(folder, n, share, groups=groups, **data, **options)
         return None
 
-    settings = {"n": int(n), **options, "seed": int(seed), "data": _data_digest(groups=groups, **data)[:16]}
-    output = Output(out, "permutation study", settings, lambda: key_of("permutations", settings), overwrite=overwrite)
+    settings = {"n": n, **options, "data": _data_digest(groups=groups, **data)[:16]}
+    key = functools.partial(key_of, "permutations", settings)
+    output = Output(out, "permutation study", settings, key, overwrite=overwrite, growing=["n"])
     if not output.is_current():
         with output.locked():
             if not output.is_current():
@@ -69,10 +73,10 @@ def permutation_study(
 def stored_test(folder: Path, n: int, shard: tuple[int, int] | None, **arguments: Any) -> list[engine.PermutationTest]:
     """The blocks of `engine.permutation_test(n=n, **arguments)`."""
     rdms, brain = arguments["rdms"], arguments["brain"]
+    whole = engine.is_exact(brain, n=n, control=arguments["control"])
     entries = max(np.prod(rdms.shape[:-2]), np.prod(brain.shape[:-2]))
     cost = entries * brain.shape[-1] * (np.prod(rdms.shape[-2:-1]) + 50)
     cost *= 1000 * np.prod(brain.shape[-2:-1]) if arguments["method"] == "tau_a" else 1
-    whole = engine.is_exact(brain, n=n, control=arguments["control"])
     blocks = _stored_draws(
         "permutations", engine.permutation_test, folder, n, n if whole else _size(cost), shard, arguments
     )
@@ -115,5 +119,5 @@ def _data_digest(groups: Any = None, **arguments: Any) -> str:
 
 
 def _as_test(arrays: Arrays) -> engine.PermutationTest:
-    fields: dict[str, Any] = {"null": None} | arrays
-    return engine.PermutationTest(**fields | {"draws": int(fields["draws"]), "exact": bool(fields["exact"])})
+    fields: dict[str, Any] = {"null": None, **arrays, "draws": int(arrays["draws"]), "exact": bool(arrays["exact"])}
+    return engine.PermutationTest(**fields)

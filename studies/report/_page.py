@@ -16,6 +16,7 @@ def page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = _number
+    environment.filters["counted"] = lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}"
     environment.tests["known"] = lambda value: not math.isnan(value)
     return environment.get_template(template).render(values)
 

@@ -29,7 +29,7 @@ def artificial_objects(views: int = 10, size: int = 224, seed: int = 0) -> dict[
     for feature, (form, joints) in itertools.product(FEATURES, FORMS.items()):
         roots, axes = _parts(np.array(joints), rng)
         radius = 0.27 if form == "lump" else 0.17
-        shades = [_render(np.float32(joints), radius, roots, axes, turn, feature, size) for turn in turns]
+        shades = [_render(np.array(joints, np.float32), radius, roots, axes, turn, feature, size) for turn in turns]
         objects[f"{feature}_{form}"] = np.repeat(np.rint(255 * np.array(shades)).astype(np.uint8)[..., None], 3, -1)
     return objects
 
@@ -39,7 +39,7 @@ def _turn(yaw: float, roll: float) -> np.ndarray:
         cross = np.cross(np.eye(3), np.eye(3)[axis])
         return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
 
-    return np.float32(about(1, yaw + 0.2) @ about(0, 0.35) @ about(2, roll))
+    return (about(1, yaw + 0.2) @ about(0, 0.35) @ about(2, roll)).astype(np.float32)
 
 
 def _parts(joints: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +51,8 @@ def _parts(joints: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np
     angles = 2.4 * np.arange(PARTS) + rng.uniform(0, 2 * np.pi)
     side = np.cross(tangents, (0.1, 0.2, 1))
     frame = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in (side, np.cross(tangents, side))]
-    return np.float32(roots), np.float32(np.cos(angles)[:, None] * frame[0] + np.sin(angles)[:, None] * frame[1])
+    outwards = np.cos(angles)[:, None] * frame[0] + np.sin(angles)[:, None] * frame[1]
+    return roots.astype(np.float32), outwards.astype(np.float32)
 
 
 def _length(vector: list[Array]) -> Array:
@@ -92,7 +93,7 @@ def _render(
         return _distance([row[0] * x + row[1] * y + row[2] * z for row in turn], joints, radius, roots, axes, feature)
 
     depth = jax.lax.fori_loop(0, STEPS, lambda _, z: jnp.minimum(z + distance(x, y, z), 2), jnp.full_like(x, -1.0))
-    nudges = 0.003 * np.float32(np.vstack([np.zeros(3), np.eye(3)]))[:, :, None, None]
+    nudges = 0.003 * np.eye(4, 3, -1, np.float32)[:, :, None, None]
     here, *beside = distance(x + nudges[:, 0], y + nudges[:, 1], depth + nudges[:, 2])
     normal = [value - here for value in beside]
     light = jnp.maximum((-0.45 * normal[0] - 0.6 * normal[1] - 0.66 * normal[2]) / _length(normal), 0)

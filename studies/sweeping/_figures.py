@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
+from matplotlib.patches import Rectangle
 
 from ventrax import engine
 
@@ -67,7 +68,7 @@ def ranking(summary: pd.DataFrame, ceiling: pd.Series, score: str, models: list[
     axes.plot(summary["loso_r"], y, "|", color="black", markersize=11, zorder=4)
     limits = _limits(summary[["r", "low", "high", "loso_r"]].to_numpy(), ceiling)
     axes.set(xlim=limits, ylim=(y[-1] - 0.6, 0.6), yticks=[], xlabel=score)
-    for at, label in zip(y, labels, strict=True):
+    for at, label in zip(y.tolist(), labels, strict=True):
         axes.text(-0.015, at, label, transform=axes.get_yaxis_transform(), ha="right", va="center", size=9)
     return svg(axes)
 
@@ -93,10 +94,11 @@ def maps(rdms: dict[str, np.ndarray], conditions: np.ndarray) -> str:
     axes.set(xlim=(0, MAPS_A_ROW), ylim=(-1.2 * rows, 0))
     axes.set_axis_off()
     shades = condition_colours(Normalize()(np.arange(len(conditions))))
-    reach = 2.3 * np.abs(scaling.points).max()
+    reach = 2.4 * np.abs(scaling.points).max()
     for at, (title, points, share) in enumerate(zip(rdms, scaling.points, scaling.explained, strict=True)):
         middle, top = at % MAPS_A_ROW + 0.5, -1.2 * (at // MAPS_A_ROW)
-        x, y = (points / reach + [middle, top - 0.7]).T
+        x, y = (points / reach + [middle, top - 0.65]).T
+        axes.add_patch(Rectangle((middle - 0.46, top - 1.11), 0.92, 0.92, fill=False, color=BAND, linewidth=0.8))
         axes.scatter(x, y, c=shades, s=min(50, max(2, 1500 / len(x))), linewidths=0, rasterized=len(x) > 500)
         axes.text(middle, top - 0.03, f"{title} ({share:.0%})", ha="center", va="top", size=9)
     return svg(axes)

@@ -38,8 +38,8 @@ def read_inputs(config: SweepConfig, viewing: Viewing) -> Inputs:
     inputs = Inputs(brain, given[0], given[1], notes)
     if clash := set(inputs.model_rdms) & set(config.models):
         raise io.InputError(f"{clash.pop()!r} names both a network and one of --model_rdms")
-    for name, rdms in inputs.controls.items():
-        if np.isnan(rdms).any() or not np.ptp(rdms, axis=1).all():
+    for name, control in inputs.controls.items():
+        if np.isnan(control).any() or not np.ptp(control, axis=1).all():
             raise io.InputError(f"the control RDM {name!r} lacks some pairs, or is all one value")
 
     viewing.check()

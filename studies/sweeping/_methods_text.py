@@ -73,9 +73,10 @@ def _inference(results: io.Results) -> list[str]:
     sentences = []
     if draws:
         sentences.append(
-            f"One-tailed p values come from {'all' if results.meta['exact'] else ''} {draws:,} ".replace("  ", " ")
-            + "relabellings of the conditions (Mantel, 1967), corrected over each model's layers by the maximum of the "
-            "scores, each standardised by its own null distribution (Nichols & Holmes, 2002)."
+            f"One-tailed p values come from {'all ' * results.meta['exact']}{draws:,} relabellings of the conditions "
+            f"{'of what the controls leave of each model ' * bool(results.meta['controls'])}"
+            "(Mantel, 1967), corrected over each model's layers by the maximum of the scores, each standardised by its "
+            "own null distribution (Nichols & Holmes, 2002)."
         )
     if settings["bootstrap"]:
         over = "subjects and conditions, with the corrected variance (Schütt et al., 2023)" if group else "conditions"
