@@ -24,7 +24,8 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
             draft.replace(path)
     except OSError as error:
         # A failed write() carries no file name.
-        error.filename = error.filename or str(paths[0].parent)
+        if error.strerror and not error.filename:
+            error.filename = str(paths[0].parent)
         raise
     finally:
         for draft in drafts:

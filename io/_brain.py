@@ -1,8 +1,10 @@
 """Brain RDMs and model RDMs, gathered from a user's files."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +13,9 @@ from natsort import natsorted
 
 from ._errors import InputError, choose, first_few
 from ._image_sets import canonical
-from ._rdm_files import RdmFile, Stack, read_rdm_file
+from ._rdm_files import RdmFile, Stack, numbered, read_rdm_file
 from ._variables import ARRAY_SUFFIXES
 
-MIN_CONDITIONS = 4
 MIN_PAIRS = 6
 MAX_SUBJECTS = MAX_REGIONS = 100_000
 
@@ -50,7 +51,8 @@ class Brain:
 def brain_files(source: Source) -> list[Path]:
     """The files that a path, a comma-separated list of paths or a folder stands for."""
     if isinstance(source, str | Path):
-        source = [source] if Path(source).exists() else [part.strip() for part in str(source).split(",")]
+        whole = os.path.exists(source)  # noqa: PTH110 (Path.exists raises on a list longer than a file's name can be)
+        source = [source] if whole else [part.strip() for part in str(source).split(",")]
     files = []
     for path in (Path(part).expanduser() for part in source if part):
         if not path.exists():
@@ -61,6 +63,8 @@ def brain_files(source: Source) -> list[Path]:
         files += found
     if not files:
         raise InputError("no file of RDMs was given")
+    if twice := [file for file, count in Counter(map(Path.resolve, files)).items() if count > 1]:
+        raise InputError(f"{twice[0]}: given twice")
     return files
 
 
@@ -87,7 +91,7 @@ def read_brain(
     if len(names) > MAX_REGIONS:
         raise InputError(f"{len(names):,} regions is past the limit of {MAX_REGIONS:,}")
 
-    by_file = any(len({stack.path for stack in stacks}) > 1 for stacks in by_region.values())
+    by_file = any(len({stack.path for stack in by_region[name]}) > 1 for name in names)
     if by_file:
         notes.append("Files that share a region hold different subjects; an unnamed one is named after its file.")
     subjects = {name: _subjects(by_region[name], by_file) for name in names}
@@ -108,7 +112,7 @@ def read_model_rdms(source: Source, conditions: Sequence[str]) -> tuple[dict[str
     for stack in (stack for file in files for stack in file.stacks):
         if stack.name in models:
             raise InputError(f"{stack.where}: a second model RDM of this name")
-        models[stack.name] = stack.rdms()
+        models[stack.name] = stack.rdms([f"RDM {number}" for number in numbered(len(stack.values))])
     return models, notes
 
 
@@ -118,8 +122,6 @@ def _read_files(
     if subject_axis is not None:
         aliases = {"first": "first", "last": "last", "0": "first", "1": "last", "2": "last", "-1": "last"}
         subject_axis = aliases[choose(str(subject_axis), aliases, "subject axis")]
-    if conditions is not None and len(conditions) < MIN_CONDITIONS:
-        raise InputError(f"{len(conditions)} conditions ({first_few(conditions)}); RSA needs {MIN_CONDITIONS} or more")
     conditions = None if conditions is None else [canonical(name) for name in conditions]
     files, notes = [], []
     for path in (paths := brain_files(source)):
@@ -131,7 +133,7 @@ def _read_files(
             )
         if file.skipped:
             notes.append(f"{path.name}: skipped {first_few(file.skipped, 8)}, which are not RDMs of these images.")
-    if unlabelled := [path.name for path, file in zip(paths, files, strict=True) if not file.by_name]:
+    if unlabelled := [path.name for path, file in zip(paths, files, strict=True) if _by_order(file)]:
         notes.append(
             f"No condition names in {first_few(unlabelled)}, so rows are joined to the images by order: "
             f"{first_few(files[0].conditions)}."
@@ -139,9 +141,15 @@ def _read_files(
     return files, notes
 
 
+def _by_order(file: RdmFile) -> bool:
+    return any(stack.order is None for stack in file.stacks)
+
+
 def _subjects(stacks: list[Stack], by_file: bool) -> list[str]:
     names: list[str] = []
     for stack in stacks:
+        if stack.subjects and len(stack.subjects) != len(stack.values):
+            raise InputError(f"{stack.where}: {len(stack.values)} RDMs, but {len(stack.subjects)} subjects are named")
         if stack.subjects:
             names += stack.subjects
         elif by_file and len(stack.values) == 1:
@@ -149,17 +157,21 @@ def _subjects(stacks: list[Stack], by_file: bool) -> list[str]:
         elif by_file:
             raise InputError(f"{stack.where}: several files share a region, so name the subjects in a `subjects` array")
         else:
-            names += [str(len(names) + number + 1) for number in range(len(stack.values))]
+            names += numbered(len(stack.values), after=len(names))
     if len(names) > MAX_SUBJECTS:
         raise InputError(f"{stacks[0].where}: {len(names):,} subjects is past the limit of {MAX_SUBJECTS:,}")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{stacks[-1].where}: subject {twice[0]!r} appears twice; average a person's scans first")
+        raise InputError(
+            f"{stacks[-1].where}: subject {twice[0]!r} appears twice; "
+            "average a person's scans first, and give different people different names"
+        )
     return names
 
 
 def _region(stacks: list[Stack], subjects: list[str], notes: list[str]) -> Region:
     name, where = stacks[0].name, stacks[0].where
-    rdms = np.concatenate([stack.rdms() for stack in stacks])
+    owners = (f"subject {subject}" for subject in subjects)
+    rdms = np.concatenate([stack.rdms(list(islice(owners, len(stack.values)))) for stack in stacks])
     present = ~np.isnan(rdms).all(axis=1)
     if not present.any():
         raise InputError(f"{where}: no subject has data; leave the region out with --regions")

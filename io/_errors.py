@@ -1,11 +1,24 @@
 """The error that a user can act on, and the phrases that its messages share."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(ValueError):
     """A mistake in a file or setting. Commands print it as one line and exit with 2."""
+
+
+@contextmanager
+def decoding(path: Path, what: str) -> Iterator[None]:
+    """Blames the file for whatever its decoder raises: on damaged bytes, that can be any exception."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path}: cannot be read as {what} ({getattr(error, 'strerror', None) or error})") from error
 
 
 def first_few(names: Sequence[str], most: int = 3) -> str:

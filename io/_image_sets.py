@@ -38,7 +38,7 @@ def read_images(source: str | Path) -> ImageSet:
     if not source.exists():
         raise InputError(f"{source}: no such folder or file")
     notes: list[str] = []
-    entries = _from_folder(source, notes) if source.is_dir() else _from_table(source)
+    entries = _from_folder(source, notes) if source.is_dir() else _from_table(source, notes)
     if not entries:
         raise InputError(f"{source}: no images found")
     _check_count(source, len(entries))
@@ -90,6 +90,8 @@ def _children(folder: Path) -> list[Path]:
 
 def _images_under(path: Path, skipped: list[str]) -> list[Path]:
     if path.is_dir():
+        if path.is_symlink() and any(map(path.samefile, path.parents)):
+            raise InputError(f"{path}: a link to a folder that holds it")
         return [image for child in _children(path) for image in _images_under(child, skipped)]
     if _is_image(path):
         return [path]
@@ -97,13 +99,17 @@ def _images_under(path: Path, skipped: list[str]) -> list[Path]:
     return []
 
 
-def _from_table(table: Path) -> list[tuple[Path, str, str]]:
+def _from_table(table: Path, notes: list[str]) -> list[tuple[Path, str, str]]:
     from ._tables import read_table
 
     if _is_image(table):
         raise InputError(f"{table}: this is one image; give its folder, or a CSV with 'path' and 'condition'")
+    rows = read_table(table, required=["path"], optional=["condition"])
+    _check_count(table, len(rows))
+    if any("condition" not in row for row in rows.values()):
+        notes.append(f"{table.name} has no 'condition' column, so each image is its own condition.")
     entries = []
-    for line, row in read_table(table, required=["path"], optional=["condition"]).items():
+    for line, row in rows.items():
         written = Path(row["path"].replace("\\", "/"))
         # macOS and Linux spell accents in file names differently.
         spellings = [written, *(Path(unicodedata.normalize(form, str(written))) for form in ("NFC", "NFD"))]

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
-from ._errors import InputError, choose
+from ._errors import InputError, choose, decoding
 
-TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
-IMAGE_SUFFIXES = TIFF_SUFFIXES | {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm"}
-IMAGE_SUFFIXES |= {".png", ".pnm", ".ppm", ".webp"}
+IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm"})
+IMAGE_SUFFIXES |= {".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 MAX_PIXELS = 175_000_000
 MAX_BYTES = 2_000_000_000
 # Pillow picks a decoder by content, and its PostScript decoder would run the file.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_TIFF_MODES = {0: "L", 1: "L", 2: "RGB", 5: "CMYK"}  # by photometric interpretation
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,13 @@ class Fit:
 def read_pixels(path: str | Path, size: int | None = None, fit: Fit | None = None) -> np.ndarray:
     """The first frame of a file, upright, as uint8 `[height, width, 3]`; `size` pixels square if that is given."""
     path, fit = Path(path), fit or Fit()
-    try:
+    with decoding(path, "an image"):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: larger than the limit of 2 GB an image")
-        image = _opaque(_decode(path), fit.background)
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise _too_large(path) from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise InputError(f"{path}: cannot be read as an image ({cause})") from error
+        try:
+            image = _opaque(_decode(path), fit.background)
+        except Image.DecompressionBombError as error:
+            raise _too_large(path) from error
     return np.asarray(image if size is None else _fitted(image, size, fit))
 
 
@@ -67,49 +63,63 @@ def _fitted(image: Image.Image, size: int, fit: Fit) -> Image.Image:
 
 
 def _decode(path: Path) -> Image.Image:
-    if path.suffix.lower() in TIFF_SUFFIXES and (wide := _wide_tiff(path)):
-        return wide
+    with path.open("rb") as stream:
+        is_tiff = stream.read(4) in TiffImagePlugin.PREFIXES
+    return _tiff(path) if is_tiff else _pillow(path)
+
+
+def _pillow(path: Path, black: int = 0, white: int = 2**16 - 1) -> Image.Image:
+    """`black` and `white` are the ends of the scale of grey samples wider than 8 bits."""
     Image.init()
     with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
         if file.width * file.height > MAX_PIXELS:
             raise _too_large(path)
         image = ImageOps.exif_transpose(file)
-        bits = file.tag_v2[TiffImagePlugin.BITSPERSAMPLE][0] if isinstance(file, TiffImagePlugin.TiffImageFile) else 16
-    if image.mode == "F":
-        return _eight_bit(path, np.asarray(image), 0, 1)
-    if image.mode.startswith("I"):
-        values = np.asarray(image)
-        grey = _eight_bit(path, values, 0, 2**bits - 1)
-        if "transparency" in image.info:
-            grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-        return grey
-    return image
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image
+    values = np.asarray(image)
+    grey = Image.fromarray(_eight_bit(path, values, black, min(white, 1) if image.mode == "F" else white))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
 
 
-def _wide_tiff(path: Path) -> Image.Image | None:
-    """The TIFF sample types for which Pillow has no faithful mode: colour floats, and signed or 32-bit integers."""
+def _tiff(path: Path) -> Image.Image:
+    """Pillow has more codecs, so tifffile decodes only the sample types for which Pillow has no faithful mode."""
     import tifffile
 
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
-        kind = page.dtype
-        if kind is None or kind in (bool, np.uint8, np.uint16) or (kind == np.float32 and page.samplesperpixel == 1):
-            return None
+        kind, space = np.dtype(page.dtype), page.photometric
         if page.imagewidth * page.imagelength > MAX_PIXELS:
             raise _too_large(path)
-        values = np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
-        low, high = (0, 1) if kind.kind == "f" else (np.iinfo(kind).min, np.iinfo(kind).max)
-        image = _eight_bit(path, values, low, high)
-        image.getexif()[274] = int(page.tags.valueof("Orientation", 1))
+        if kind.kind not in "biuf" or (kind.kind != "f" and kind.itemsize > 2):
+            raise InputError(f"{path}: {kind} pixels have no agreed black and white; save 8 or 16 bits, or floats")
+        low = -(2 ** (page.bitspersample - 1)) if kind.kind == "i" else 0
+        high = 1 if kind.kind == "f" else low + 2**page.bitspersample - 1
+        scale = (high, low) if space == tifffile.PHOTOMETRIC.MINISWHITE else (low, high)
+        mode = _TIFF_MODES.get(space)
+        plain = page.samplesperpixel == 1 and kind in (np.uint16, np.float32)
+        if kind in (bool, np.uint8) or plain or mode is None or (kind == np.uint16 and mode != "L"):
+            return _pillow(path, *scale)
+        values = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray())
+        bands = Image.getmodebands(mode)
+        colour = _eight_bit(path, values[..., :bands], *scale)
+        # An extra sample of kind 1 is premultiplied alpha, and of kind 2 plain alpha.
+        if alpha := mode != "CMYK" and page.extrasamples and {1: "a", 2: "A"}.get(page.extrasamples[0]):
+            colour, mode = np.dstack([colour, _eight_bit(path, values[..., bands], low, high)]), mode + alpha
+        image = Image.frombytes(mode, (page.imagewidth, page.imagelength), colour.tobytes()).convert(mode.upper())
+        image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
     return ImageOps.exif_transpose(image)
 
 
-def _eight_bit(path: Path, values: np.ndarray, black: int, white: int) -> Image.Image:
-    if not black <= values.min() <= values.max() <= white:
+def _eight_bit(path: Path, values: np.ndarray, black: int, white: int) -> np.ndarray:
+    low, high = sorted((black, white))
+    if not low <= values.min() <= values.max() <= high:
         raise InputError(
-            f"{path}: pixel values run from {values.min():g} to {values.max():g}, not within {black} to {white}"
+            f"{path}: pixel values run from {values.min():g} to {values.max():g}, not within {low} to {high}"
         )
-    return Image.fromarray(np.rint((values.astype(np.float32) - black) * (255 / (white - black))).astype(np.uint8))
+    return np.rint((values.astype(np.float32) - black) * (255 / (white - black))).astype(np.uint8)
 
 
 def _opaque(image: Image.Image, background: int) -> Image.Image:

@@ -8,17 +8,22 @@ import numpy as np
 from ._errors import InputError
 
 ASYMMETRY = 1e-4
+MIN_CONDITIONS = 4
 
 
 def pair_count(conditions: int) -> int:
     return conditions * (conditions - 1) // 2
 
 
-def possible_conditions(shape: tuple[int, ...]) -> set[int]:
+def possible_conditions(shape: tuple[int, ...], subject_axis: str | None) -> set[int]:
     """The condition counts for which an array of this shape would hold RDMs. Square readings win."""
-    square = {n for n in shape if n >= 4 and _subject_axes(shape, (n, n))}
-    condensed = {n for n in (math.isqrt(2 * size) + 1 for size in shape) if n >= 4}
-    return square or {n for n in condensed if _subject_axes(shape, (pair_count(n),))}
+
+    def fits(*one: int) -> bool:
+        return any(subject_axis is None or axis in ("none", subject_axis) for axis in _subject_axes(shape, one))
+
+    square = {n for n in shape if n >= MIN_CONDITIONS and fits(n, n)}
+    condensed = {n for n in (math.isqrt(2 * size) + 1 for size in shape) if n >= MIN_CONDITIONS}
+    return square or {n for n in condensed if fits(pair_count(n))}
 
 
 def stack_of(array: np.ndarray, conditions: int, subject_axis: str | None, where: str) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """The RDMs that one file holds, with their labels, in the order of the images."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +12,11 @@ import numpy as np
 from ._errors import InputError, first_few
 from ._image_sets import canonical
 from ._pixels import IMAGE_SUFFIXES
-from ._rdm_arrays import condense, possible_conditions, reorder, stack_of
+from ._rdm_arrays import MIN_CONDITIONS, condense, possible_conditions, reorder, stack_of
 from ._variables import UNNAMED, read_variables
+
+_AXES = ("conditions", "subjects")
+_UNREAD = {"O": "(objects, which are never loaded)"}
 
 
 class Stack(NamedTuple):
@@ -20,7 +24,7 @@ class Stack(NamedTuple):
 
     name: str
     values: np.ndarray
-    subjects: list[str] | None
+    subjects: Sequence[str] | None
     path: Path
     order: list[int] | None
 
@@ -28,9 +32,9 @@ class Stack(NamedTuple):
     def where(self) -> str:
         return f"{self.path}, {self.name!r}"
 
-    def rdms(self) -> np.ndarray:
-        labels = self.subjects or [str(number + 1) for number in range(len(self.values))]
-        rdms = condense(self.values, [f"{self.where}, subject {label}" for label in labels])
+    def rdms(self, owners: Sequence[str]) -> np.ndarray:
+        """Checked and condensed. `owners` name the RDMs in errors."""
+        rdms = condense(self.values, [f"{self.where}, {owner}" for owner in owners])
         return rdms if self.order is None else reorder(rdms, self.order)
 
 
@@ -39,101 +43,146 @@ class RdmFile:
     """What was found in one file."""
 
     conditions: Sequence[str]
-    by_name: bool
     simulated: bool
     stacks: list[Stack] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
 
+class _Array(NamedTuple):
+    """A candidate for a stack: the region that it suggests, and its full name, such as `left.V1`."""
+
+    name: str
+    variable: str
+    values: np.ndarray
+    conditions: tuple[str, ...] | None
+    subjects: tuple[str, ...] | None
+
+
 def read_rdm_file(path: Path, conditions: Sequence[str] | None, subject_axis: str | None) -> RdmFile:
     """Every variable whose shape fits the conditions; without conditions, the file's own are used."""
     variables = read_variables(path)
-    labels, subjects = (_labels(path, variables, name) for name in ("conditions", "subjects"))
     simulated = bool(np.any(variables.pop("simulated", False)))
     arrays = list(_arrays(path, variables))
     if conditions is None:
-        conditions = labels or _numbered_conditions(path, [array for _, _, array in arrays])
-    if labels == [str(number + 1) for number in range(len(conditions))] and not set(labels) & set(conditions):
-        labels = None  # mere row numbers
-    order = None if labels is None else _join(path, labels, conditions)
+        conditions = _own_conditions(path, arrays, subject_axis)
+    if len(conditions) < MIN_CONDITIONS:
+        raise InputError(
+            f"{path}: {len(conditions)} conditions ({first_few(conditions)}); RSA needs {MIN_CONDITIONS} or more"
+        )
+    order_of = functools.cache(lambda labels: labels and _join(path, labels, conditions))
 
-    found = RdmFile(conditions, labels is not None, simulated)
-    for name, subject, array in arrays:
-        values = stack_of(array, len(conditions), subject_axis, f"{path}, {name!r}")
+    # left.V1 and right.V1 are two regions, not two subjects.
+    uses = Counter(name for name, _ in {(array.name, array.variable) for array in arrays})
+    found = RdmFile(conditions, simulated)
+    for array in arrays:
+        name = array.name if uses[array.name] == 1 else array.variable
+        values = stack_of(array.values, len(conditions), subject_axis, f"{path}, {name!r}")
         if values is None:
-            found.skipped.append(f"{name} {array.shape}")
-            continue
-        named = [subject] if subject else subjects
-        if named and len(named) != len(values):
-            raise InputError(f"{path}, {name!r}: {len(values)} RDMs, but {len(named)} subjects are named")
-        found.stacks.append(Stack(name, values, named, path, order))
+            found.skipped.append(f"{name} {array.values.shape or _UNREAD.get(array.values.dtype.kind, '()')}")
+        else:
+            found.stacks.append(Stack(name, values, array.subjects, path, order_of(array.conditions)))
+    if not found.stacks:
+        for array in arrays:
+            order_of(array.conditions)  # labels that do not match say more than shapes do
     return found
 
 
-def _arrays(path: Path, variables: dict[str, Any]) -> Iterator[tuple[str, str | None, np.ndarray]]:
-    """Name, subject (where the variable itself gives one) and values of each candidate."""
+def _arrays(
+    path: Path, variables: dict[str, Any], prefix: str = "", outer: Sequence[tuple[str, ...] | None] = (None, None)
+) -> Iterator[_Array]:
+    """The arrays of a file or of a struct in it, each with the nearest labels."""
+    conditions, subjects = (_labels(path, variables, axis) or known for axis, known in zip(_AXES, outer, strict=True))
+    fields = {name.lower(): value for name, value in variables.items()}
+    if prefix and "rdm" in fields and (titled := _titled(fields.get("name"), fields["rdm"])):
+        for title, rdm in titled:
+            # The MATLAB RSA toolbox names an RDM "region | subject | session".
+            region, *rest = (canonical(part.strip()) for part in str(title).split("|"))
+            yield _Array(region, prefix + region, _as_array(rdm), conditions, tuple(rest[:1]) or subjects)
+        return
     for name, value in variables.items():
-        if isinstance(value, dict) and {"RDM", "name"} <= value.keys():
-            yield from _toolbox_struct(value)
-        elif isinstance(value, dict):
-            yield from _arrays(path, dict(sorted(value.items())))
+        if isinstance(value, dict):
+            yield from _arrays(path, dict(sorted(value.items())), f"{prefix}{name}.", (conditions, subjects))
         else:
-            region = path.stem if name == UNNAMED else name
-            yield canonical(region.removesuffix("_RDMs") or region), None, _as_array(value)
+            name = canonical(path.stem if name == UNNAMED else name)
+            yield _Array(name.removesuffix("_RDMs") or name, prefix + name, _as_array(value), conditions, subjects)
 
 
 def _as_array(value: Any) -> np.ndarray:
-    try:
-        return np.asarray(value)
-    except ValueError:  # a ragged cell array
-        return np.asarray(None)
+    """Stacks a row or column of equal cells. An empty one among numbers is a subject without data."""
+    array = np.asarray(value)
+    if array.dtype != object or array.ndim != 1:
+        return array
+    cells = [np.asarray(cell) for cell in array]
+    filled = [cell for cell in cells if cell.size]
+    if len({cell.shape for cell in filled}) != 1:
+        return array
+    return np.array([cell if cell.size else np.full(filled[0].shape, np.nan) for cell in cells])
 
 
-def _toolbox_struct(struct: dict[str, Any]) -> Iterator[tuple[str, str | None, np.ndarray]]:
-    """The MATLAB RSA toolbox names an RDM `region | subject | session`."""
-    for title, rdm in zip(_flatten(struct["name"]), _flatten(struct["RDM"]), strict=True):
-        region, *rest = (canonical(part.strip()) for part in str(title).split("|"))
-        yield region, rest[0] if rest else None, _as_array(rdm)
+def _titled(titles: Any, rdms: Any) -> list[tuple[Any, Any]]:
+    """Pairs the `name` and `RDM` fields of a struct or of a struct array, in MATLAB's order."""
+    if isinstance(titles, str):
+        return [(titles, rdms)]
+    paired = isinstance(titles, np.ndarray) and isinstance(rdms, np.ndarray) and titles.shape == rdms.shape
+    return list(zip(titles.T.flat, rdms.T.flat, strict=True)) if paired else []
 
 
-def _flatten(value: Any) -> list[Any]:
-    return [leaf for item in value for leaf in _flatten(item)] if isinstance(value, list) else [value]
-
-
-def _labels(path: Path, variables: dict[str, Any], name: str) -> list[str] | None:
-    if name not in variables:
+def _labels(path: Path, variables: dict[str, Any], axis: str) -> tuple[str, ...] | None:
+    """Takes the variable that names an axis out of `variables`."""
+    names = (name for name, value in variables.items() if name.lower() == axis and not isinstance(value, dict))
+    if (name := next(names, None)) is None:
         return None
     values = _as_array(variables.pop(name)).ravel()
     if values.dtype.kind in "iuf":
-        return [f"{number:.15g}" for number in values]
+        return tuple(f"{number:.15g}" for number in values)
     if values.dtype.kind not in "SU":
         advice = f"cellstr({name})" if path.suffix.lower() == ".mat" else f"np.array({name}, dtype=str)"
         raise InputError(f"{path}: {name!r} is stored as objects, which are never loaded; save it as {advice}")
     text = np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
-    return [canonical(label.strip()) for label in text.tolist()]
+    return tuple(canonical(label.strip()) for label in text.tolist())
 
 
-def _numbered_conditions(path: Path, arrays: list[np.ndarray]) -> list[str]:
-    counts = {n for array in arrays for n in possible_conditions(array.squeeze().shape)}
+def _own_conditions(path: Path, arrays: list[_Array], subject_axis: str | None) -> Sequence[str]:
+    counts: set[int] = set()
+    for array in arrays:
+        possible = possible_conditions(array.values.squeeze().shape, subject_axis)
+        if array.conditions and possible:
+            return array.conditions
+        counts |= possible
     if len(counts) != 1:
-        shapes = ", ".join(str(array.shape) for array in arrays)
-        raise InputError(f"{path}: cannot tell the number of conditions from the shapes {shapes}; give `conditions`")
-    return [str(number + 1) for number in range(counts.pop())]
+        shapes = ", ".join(str(array.values.shape) for array in arrays)
+        raise InputError(
+            f"{path}: cannot tell the number of conditions ({MIN_CONDITIONS} or more) from the shapes {shapes}; "
+            "give `conditions` or `subject_axis`"
+        )
+    return numbered(counts.pop())
 
 
-def _join(path: Path, labels: list[str], conditions: Sequence[str]) -> list[int]:
-    """For each condition, the position of its label. A label may add a file's extension, or leave out its folder."""
-    by_name: dict[str, list[str]] = {}
+def numbered(count: int, after: int = 0) -> list[str]:
+    """Names for unnamed things, which count from 1."""
+    return [str(after + number + 1) for number in range(count)]
+
+
+def _join(path: Path, labels: Sequence[str], conditions: Sequence[str]) -> list[int] | None:
+    """For each condition, the position of its label; `None` if the labels are mere row numbers.
+
+    A label may add a file's extension, add or leave out leading folders, or leave out a number's leading zeros.
+    """
+    exact = set(conditions)
+    by_tail: dict[str, list[str]] = {}
     for condition in conditions:
-        by_name.setdefault(PurePosixPath(condition).name, []).append(condition)
-    by_name |= {condition: [condition] for condition in conditions}
+        tails = _tails(condition)
+        for tail in {*tails, str(int(tails[-1])) if tails[-1].isdecimal() else condition}:
+            by_tail.setdefault(tail, []).append(condition)
 
     def matches(label: str) -> list[str]:
         file = PurePosixPath(label.replace("\\", "/"))
-        file = file.with_suffix("") if file.suffix.lower() in IMAGE_SUFFIXES else file
-        return by_name.get(label) or by_name.get(str(file)) or by_name.get(file.name, [])
+        name = str(file.with_suffix("") if file.suffix.lower() in IMAGE_SUFFIXES else file)
+        return [tail for tail in (label, *_tails(name)) if tail in exact][:1] or by_tail.get(name, [])
 
     matched = [matches(label) for label in labels]
+    if not any(matched) and list(labels) == numbered(len(conditions)):
+        return None
     uses = Counter(condition for found in matched for condition in found)
     problems = {
         "labels that match no image": [label for label, found in zip(labels, matched, strict=True) if not found],
@@ -148,3 +197,9 @@ def _join(path: Path, labels: list[str], conditions: Sequence[str]) -> list[int]
         )
     position = {found[0]: at for at, found in enumerate(matched)}
     return [position[condition] for condition in conditions]
+
+
+def _tails(name: str) -> list[str]:
+    """`a/b/c`, `b/c` and `c`."""
+    parts = name.split("/")
+    return ["/".join(parts[at:]) for at in range(len(parts))]

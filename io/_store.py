@@ -63,14 +63,16 @@ class StoreWriter:
         array = np.asarray(values)
         if array.dtype.kind in "OU":
             return self._file.create_dataset(path, data=array.astype(object), dtype=h5py.string_dtype())
-        return self._file.create_dataset(path, data=array)
+        # HDF5 checks its own structure, but numbers only if asked to.
+        return self._file.create_dataset(path, data=array, fletcher32=bool(array.ndim and array.size))
 
 
 @contextmanager
 def write_store(path: Path, kind: str, meta: Mapping[str, object] | None = None) -> Iterator[StoreWriter]:
     """Creates a store. Give it a temporary name from `replacing`."""
-    # Through a Python file, a full disk is an ordinary OSError.
-    with path.open("w+b") as stream, h5py.File(stream, "w", libver=("v110", "v110")) as file:
+    # Through a Python file, a full disk is an ordinary OSError. Cached chunks would be written while a dataset is
+    # being closed, where HDF5 does not survive a failure.
+    with path.open("w+b") as stream, h5py.File(stream, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file:
         file.attrs.update(format="ventrax", format_version=FORMAT_VERSION, kind=kind)
         writer = StoreWriter(file)
         writer.meta(**(meta or {}))
@@ -100,6 +102,7 @@ def read_features(path: str | Path, model: str, layer: str) -> np.ndarray:
 
 @contextmanager
 def _opened(path: Path, name: str) -> Iterator[h5py.File]:
+    path = path.expanduser()
     path = path / name if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"{path}: no such file")

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from ._errors import InputError
 
 # A spreadsheet runs a cell that starts like this, and takes a leading ' to mean "text follows".
@@ -20,11 +18,11 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
     The header is the first line that holds the required names, in any case, between commas, semicolons or tabs.
     """
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise InputError(f"{path}: not a text table; save it as CSV in UTF-8")
     try:
-        readings = [_rows(str(text), delimiter) for delimiter in ",;\t"]
+        text = path.read_text(encoding="utf-8-sig")
+        readings = [_rows(text, delimiter) for delimiter in ",;\t"]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
     except csv.Error as error:
         raise InputError(f"{path}: not a CSV table ({error})") from error
     headers = [
@@ -49,6 +47,8 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         table[line] = {name: _unescape(cells[at]) if at < len(cells) else "" for name, at in columns.items()}
         if empty := [name for name, cell in table[line].items() if not cell]:
             raise InputError(f"{path}, line {line}: the {empty[0]!r} cell is empty")
+        if any("\n" in cell for cell in table[line].values()):
+            raise InputError(f"{path}, line {line}: a cell spans several lines; close the quote that opens there")
     return table
 
 
@@ -62,13 +62,18 @@ def write_csv(path: Path, frame: Any) -> None:
 
 
 def _rows(text: str, delimiter: str) -> dict[int, list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    lines = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return {line: cells for line, cells in lines if any(cells)}
+    """The rows that hold anything, by the line on which each starts."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows, line = {}, 1
+    for row in reader:
+        if any(cells := [cell.strip() for cell in row]):
+            rows[line] = cells
+        line = reader.line_num + 1
+    return rows
 
 
-def _escape(cell: str) -> str:
-    return f"'{cell}" if re.match(_FORMULA, cell) else cell
+def _escape(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
 
 
 def _unescape(cell: str) -> str:

@@ -1,38 +1,73 @@
 """The named variables of MATLAB and NumPy files."""
 
 import warnings
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._errors import InputError
+from ._errors import decoding
 
 ARRAY_SUFFIXES = (".mat", ".npz", ".npy")
 UNNAMED = "arr_0"
 
 
 def read_variables(path: Path) -> dict[str, Any]:
-    """Each variable of a file, in MATLAB's axis order for `.mat`. One that cannot be read safely is `None`."""
-    try:
+    """Each variable of a file. One that cannot be read, or not safely, is `None`.
+
+    Both MATLAB formats come out alike: axes in MATLAB's order and squeezed, a cell array as an array of objects, and
+    a struct as a dict, whose values are such arrays if it is a struct array.
+    """
+    with decoding(path, f"a {path.suffix} file"):
         return _matlab(path) if path.suffix.lower() == ".mat" else _numpy(path)
-    except (OSError, ValueError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: cannot be read as a {path.suffix} file ({error})") from error
 
 
 def _matlab(path: Path) -> dict[str, Any]:
-    import pymatreader
-    from scipy.io.matlab import MatReadError
+    from scipy.io.matlab import matfile_version
 
-    try:
-        with warnings.catch_warnings(action="ignore"):  # its warnings are about variables that come back as None
-            variables = pymatreader.read_mat(path)
-    except MatReadError as error:
-        raise ValueError(error) from error
+    with warnings.catch_warnings(action="ignore"):  # they are about variables that come back as None
+        variables = _matlab_73(path) if matfile_version(path, appendmat=False)[0] == 2 else _matlab_5(path)
     # Sorted, because v7.3 files keep no order.
-    return {name: variables[name] for name in sorted(variables) if not name.startswith(("__", "#"))}
+    return {name: variables[name] for name in sorted(variables) if not name.startswith("__")}
+
+
+def _matlab_5(path: Path) -> dict[str, Any]:
+    # Not through pymatreader, which keeps only as many elements of a 2-D struct array as it has rows.
+    from scipy.io import matlab
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, matlab.MatlabOpaque):
+            return None
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            return {field: plain(value[field][()]) for field in value.dtype.names}
+        return value
+
+    with path.open("rb") as file:
+        variables = matlab.loadmat(file, squeeze_me=True)
+        # SciPy before 1.18 files every object, string arrays included, under this one name.
+        if isinstance(variables.get("None"), matlab.MatlabOpaque):
+            del variables["None"]
+            objects = [matlab.loadmat(one)[name] for name, one in matlab.varmats_from_mat(file) if name == "None"]
+            variables |= {found["s0"][0].decode(): None for found in objects}
+    return {name: plain(value) for name, value in variables.items()}
+
+
+def _matlab_73(path: Path) -> dict[str, Any]:
+    import h5py
+    import pymatreader
+
+    def shaped(value: Any, node: Any) -> Any:
+        """Gives cell arrays back the shape that pymatreader flattens."""
+        if "MATLAB_object_decode" in node.attrs:
+            return None
+        if isinstance(value, dict) and isinstance(node, h5py.Group):
+            return {name: shaped(inner, node[name]) for name, inner in value.items()}
+        if isinstance(value, list) and node.dtype == object and len(value) == node.size:
+            return np.fromiter(value, object).reshape(node.shape).T.squeeze()
+        return value
+
+    with h5py.File(path, "r") as file:
+        return shaped(pymatreader.read_mat(path, ignore_fields=["#subsystem#"]), file)
 
 
 def _numpy(path: Path) -> dict[str, Any]:
