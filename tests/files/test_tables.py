@@ -1,0 +1,82 @@
+"""Text tables, as spreadsheets save them and as spreadsheets open ours."""
+
+import csv
+
+import pandas as pd
+import pytest
+
+from ventrax import io
+
+CLEAN = "path,condition\na.png,007\nb 1.png,café\n"
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Stimuli, final; v2\n\n" + CLEAN,
+    "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "case and spaces": " Path , CONDITION\na.png, 007\nb 1.png , café",
+    "blank rows": "path,condition\n\na.png,007\n,\nb 1.png,café\n\n",
+    "row names from R": '"","condition","path"\n"1","007","a.png"\n"2","café","b 1.png"\n',
+    "repeated header": "path,condition\na.png,007\npath,condition\nb 1.png,café\n",
+    "other columns": 'path;size;condition;note\na.png;1,5;007;"two\nlines"\nb 1.png;2,5;café\n',
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def rows(text, encoding="utf-8"):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        return io.read_table(tmp_path / "t.csv", ["path"], ["condition"])
+
+    return rows
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_rows(read, form):
+    rows = [{"path": "a.png", "condition": "007"}, {"path": "b 1.png", "condition": "café"}]
+    assert list(read(FORMS[form]).values()) == rows
+
+
+@pytest.mark.parametrize("label", ["€5", "ψ", "猫", "à", "é", "ą", "NA", "1e3", "TRUE"])
+def test_a_label_comes_back_as_written(read, label):
+    assert read(f"path,condition\ni0.png,{label}\n") == {2: {"path": "i0.png", "condition": label}}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "utf-16"])
+def test_another_encoding_is_refused_not_guessed(read, encoding):
+    with pytest.raises(io.InputError, match=r"t\.csv: not UTF-8 text; save it as"):
+        read(CLEAN, encoding)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no header line with the column 'path'"),
+        ("file,condition\na.png,x\n", "no header line with the column 'path'"),
+        ("path,Path\na.png,b.png\n", "'path' appears twice"),
+        ("path,condition\n\na.png,\n", "line 3: the 'condition' cell is empty"),
+        ("path,condition\na.png,big, old\n", "line 2: more cells"),
+        ('path,condition\na.png,"face\nb.png,house\n', "line 2: a cell spans several lines"),
+    ],
+)
+def test_a_broken_table_is_refused_with_its_cause(read, text, cause):
+    with pytest.raises(io.InputError, match=cause):
+        read(text)
+
+
+def test_only_text_that_would_run_as_a_formula_is_quoted(tmp_path):
+    io.write_csv(tmp_path / "t.csv", pd.DataFrame({"name": ["=1+1", "-x", "@a", "+b", "007", None], "r": -0.25}))
+    with (tmp_path / "t.csv").open(newline="") as file:
+        names, scores = zip(*csv.reader(file), strict=True)
+    assert names == ("name", "'=1+1", "'-x", "'@a", "'+b", "007", "")
+    assert scores == ("r", *["-0.25"] * 6)
+
+
+def test_a_written_table_reads_back_with_its_labels(tmp_path):
+    labels = ["=1+1", "'=1+1", "'tis", "<b>x</b>", "../up", "a/b", "NA", "007", 'a,"b"', "café"]
+    io.write_csv(tmp_path / "t.csv", pd.DataFrame({"name": labels}))
+    assert [row["name"] for row in io.read_table(tmp_path / "t.csv", ["name"]).values()] == labels
+    assert (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbf")
