@@ -48,7 +48,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         if empty := [name for name, cell in table[line].items() if not cell]:
             raise InputError(f"{path}, line {line}: the {empty[0]!r} cell is empty")
         if any("\n" in cell for cell in table[line].values()):
-            raise InputError(f"{path}, line {line}: a cell spans several lines; close the quote that opens there")
+            raise InputError(f"{path}, line {line}: a cell spans several lines; remove its line break or stray quote")
     return table
 
 
