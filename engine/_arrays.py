@@ -45,7 +45,7 @@ class Entries:
     """The broadcast leading axes of some `[..., rows, columns]` arrays, as one axis that is worked in blocks."""
 
     def __init__(self, **arrays: Array | None) -> None:
-        self.arrays = list(arrays.values())
+        self.arrays: list[Array] = list(arrays.values())
         leading = {name: array.shape[:-2] for name, array in arrays.items() if array is not None}
         try:
             self.shape = np.broadcast_shapes(*leading.values())

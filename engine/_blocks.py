@@ -26,7 +26,7 @@ _stream = threading.local()
 
 
 def on_cpu() -> bool:
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
     return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
 
 
@@ -65,7 +65,7 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, trac
     if traced or len(first) < 2 or getattr(_stream, "busy", False):
         yield from map(work, blocks)
         return
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
 
     def run(block: Block) -> Result:
         _stream.busy = True

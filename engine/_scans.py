@@ -1,20 +1,31 @@
 """Running sums and maxima. XLA's own are several times slower on a CPU than a plain loop."""
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Int
 
 from ._arrays import take
 
 
-def sums_before(values: Float[Array, "rows lanes"], order: Int[Array, " rows"]) -> Float[Array, "rows+1 lanes"]:
+def native(loop: Callable[[], Any]) -> Any:
+    """Has XLA's CPU backend compile a loop to one function, instead of launching each operation of each step."""
+    return set_xla_metadata(jax.jit(loop)(), xla_cpu_small_call="true", inlineable="false")
+
+
+def sums_before(values: Int[Array, "rows lanes"], order: Int[Array, " rows"]) -> Int[Array, "rows+1 lanes"]:
     """Row k is the sum of `values[order[:k]]`."""
 
     def loop() -> Array:
         def step(total: Array, row: Array) -> tuple[Array, Array]:
             return total + take(values, row), total
 
-        return lax.scan(step, jnp.zeros_like(values[0]), jnp.pad(order, (0, 1)))[1]
+        rows = jnp.pad(order, (0, 1))
+        return native(lambda: lax.scan(step, jnp.zeros_like(values[0]), rows)[1])
 
     def parallel() -> Array:
         return jnp.pad(jnp.cumsum(take(values, order), axis=0), ((1, 0), (0, 0)))

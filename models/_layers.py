@@ -88,7 +88,7 @@ class Normalise:
 
     def __call__(self, x: Array) -> Array:
         x = x.astype(jnp.float32) / 255 if x.dtype == jnp.uint8 else x
-        return (x - np.float32(self.mean)) / np.float32(self.deviation)
+        return (x - np.array(self.mean, np.float32)) / np.array(self.deviation, np.float32)
 
 
 @dataclass(frozen=True)

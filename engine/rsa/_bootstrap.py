@@ -1,8 +1,7 @@
 """Bootstrap samples of the models' scores, over subjects, conditions or both."""
 
-import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from .._arrays import local, take
-from .._blocks import block_size, map_blocks, spans
+from .._blocks import block_size, map_blocks, spans, streams
+from .._kernels import kernel
 from ._ceiling import check_pooling, group_of, mean_bounds
 from ._compare import checked, cost_of, has_data, prepared, scores, usable_pairs
 from ._draws import Stream, check_draws, samples
@@ -85,7 +85,8 @@ def bootstrap(
     models = entries.arrays[0].shape[-2]
     rows = models + ceiling  # the ceiling is one more model
     estimate, variance = np.empty((2, entries.count, rows))
-    between, df = np.empty((entries.count, rows, rows)), np.empty(entries.count, int)
+    between = np.empty((entries.count, rows, rows))
+    df: np.ndarray = np.empty(entries.count, int)
     drawn = np.empty((entries.count, n, models), np.float32)
 
     def entry(block: tuple[np.ndarray, list]) -> None:
@@ -150,7 +151,8 @@ class _Sampler(NamedTuple):
         def lower(first: int) -> np.ndarray:
             counts, resampled = self._counts(Stream.SUBJECTS, first, size), whole
             if "conditions" in factors:
-                resampled = group_of(*self._resampled(first, size, self.brain, self.control), self.method, pooling)
+                brain, control = self._resampled(first, size, self.brain, self.control)
+                resampled = group_of(brain, control, self.method, pooling)
             cases = {"both": (resampled, counts), "subjects": (whole, counts), "conditions": (resampled, once)}
             return np.stack([local(mean_bounds(*cases[factor], self.precision))[:1] for factor in factors])
 
@@ -163,15 +165,18 @@ class _Sampler(NamedTuple):
         mask = None if usable is None else usable[0, 0]
         rows = [None if x is None else as_rows(x[0], mask, self.method) for x in (self.rdms, self.brain, self.control)]
         pairs = self.brain.shape[2]
-        cells, size = jax.device_put(pair_indices(condition_count(pairs))), lanes_for(pairs, self.n)
+        cells, lanes = jax.device_put(pair_indices(condition_count(pairs))), lanes_for(pairs, self.n)
+        # A program's scratch memory is allocated anew for each call, so a call does several rounds of draws.
+        rounds = min(8, -(-self.n // (lanes * streams())))
 
         def block(first: int) -> jax.Array:
-            conditions, subjects = (
-                self._counts(stream, first, size).T for stream in (Stream.CONDITIONS, Stream.SUBJECTS)
-            )
-            return _weighted_draws(*rows, mask, cells, conditions, subjects, self.method)
+            counts = [
+                self._counts(stream, first, rounds * lanes).reshape(rounds, lanes, -1).mT
+                for stream in (Stream.CONDITIONS, Stream.SUBJECTS)
+            ]
+            return _weighted_rounds(self.method, counts, *rows, mask, cells)
 
-        return self._in_blocks(block, size)
+        return self._in_blocks(block, rounds * lanes)
 
     def _rebuilt(self) -> np.ndarray:
         """Each sample's RDMs are built and scored afresh."""
@@ -209,16 +214,21 @@ class _Sampler(NamedTuple):
         return np.concatenate(list(parts), axis=-1)[..., : self.n]
 
 
-@functools.partial(jax.jit, static_argnums=7)
+@kernel(0)
+def _weighted_rounds(method: Method, counts: list[jax.Array], *data: Any) -> jax.Array:
+    r = jax.lax.map(lambda each: _weighted_draws(method, each[0], each[1], *data), counts)
+    return jnp.moveaxis(r, 0, 2).reshape(*r.shape[1:3], -1)
+
+
 def _weighted_draws(
+    method: Method,
+    condition_counts: jax.Array,
+    subject_counts: jax.Array,
     models: Rows,
     subjects: Rows,
     controls: Rows | None,
     usable: jax.Array | None,
     cells: jax.Array,
-    condition_counts: jax.Array,
-    subject_counts: jax.Array,
-    method: Method,
 ) -> jax.Array:
     """`[2, models, draws]`: with subjects resampled too, and with conditions alone."""
     weights = (take(condition_counts, cells[0]) * take(condition_counts, cells[1])).astype(jnp.float32)

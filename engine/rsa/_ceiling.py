@@ -11,9 +11,12 @@ from jaxtyping import Float
 
 from .._arrays import Array, local, namespace, take
 from .._blocks import eagerly
+from .._kernels import kernel
+from .._precision import product
 from ._compare import checked, cost_of, has_data, prepared, scores, usable_pairs
-from ._methods import METHODS, Method, control_basis, embed, prepare, rows_of
-from ._ranks import sort_integers, starts_of_ties, tie_bounds
+from ._methods import METHODS, Method, control_basis, embed, inverse_length, prepare, rows_of
+from ._rank_sums import Step, is_one_pass, rank_sums
+from ._ranks import Packing, sort_words
 
 POOLINGS = ("rank", "raw")
 
@@ -61,12 +64,13 @@ def noise_ceiling(
     """
     how, entries = checked(method, precision, brain=brain, control=control)
     check_pooling(pooling)
+    subjects, pairs = entries.arrays[0].shape[-2:]
 
     def block(brain: Array, control: Array | None) -> tuple[Array, Array]:
         return bounds(group_of(brain, control, how, pooling), has_data(brain), precision)
 
     with eagerly(*entries.arrays):
-        return NoiseCeiling(*entries.map(block, cost_of(*entries.arrays[0].shape[-2:], how)))
+        return NoiseCeiling(*entries.map(block, cost_of(subjects, pairs, how)))
 
 
 def check_pooling(pooling: str) -> None:
@@ -123,14 +127,14 @@ def bounds(group: Group, counts: Array, precision: str) -> tuple[Array, Array]:
 def mean_bounds(group: Group, counts: Array, precision: str) -> Array:
     """`[2, entries]`: the lower and the upper bound, averaged over subjects. Resampling calls this for every block."""
     _, subjects, pairs = group.values.shape
-    limit = 2 * subjects * pairs + 2
-    if not group.method.ranked or group.method.concordance or group.pooled is not None or limit >= 2**31:
-        group = Group(*(None if x is None else local(x) for x in group[:-1]), group.method)
-        both = namespace(group.values).stack(bounds(group, counts, precision))
-        return namespace(both).where(counts > 0, both * counts, 0).sum(axis=-1) / counts.sum(axis=-1).clip(1)
-    keys = _pooled_ranks(group.values, counts, group.usable)
-    keys, order = sort_integers(keys, np.arange(pairs, dtype=np.int32), limit, pairs)
-    return _in_sorted_order(keys, order, group.values, counts, group.usable, group.method)
+    packing = Packing(2 * subjects * pairs + 2, pairs)
+    by_sorting = group.method.ranked and not group.method.concordance and group.pooled is None
+    if by_sorting and is_one_pass(pairs) and packing.key_limit < 2**31:
+        words, partners, scale = _pools(group.values, counts, group.usable, group.method, packing)
+        return _in_sorted_order(sort_words(words), partners, scale, group.usable, group.method, packing)
+    values, pooled, usable, control = (None if x is None else local(x) for x in group[:-1])
+    both = namespace(values).stack(bounds(Group(values, pooled, usable, control, group.method), counts, precision))
+    return namespace(both).where(counts > 0, both * counts, 0).sum(axis=-1) / counts.sum(axis=-1).clip(1)
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -138,28 +142,38 @@ def _residuals(values: jax.Array, usable: jax.Array | None, control: jax.Array, 
     return embed(values, usable, control_basis(rows_of(control), usable, method), method).weighted
 
 
-@jax.jit
-def _pooled_ranks(ranks: jax.Array, counts: jax.Array, usable: jax.Array | None) -> jax.Array:
-    """`[entries, subjects + 1, pairs]`: each subject's others, then everyone, as integers that are not negative."""
+@kernel(3, 4)
+def _pools(
+    ranks: jax.Array, counts: jax.Array, usable: jax.Array | None, method: Method, packing: Packing
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Each subject's others, then everyone; what each pool is scored against; and each subject's weight in the mean."""
     _, subjects, pairs = ranks.shape
-    parts = jnp.pad(ranks.astype(jnp.int32) * counts[..., None].astype(jnp.int32), ((0, 0), (0, 1), (0, 0)))
-    keys = parts.sum(axis=1, keepdims=True) - parts + subjects * pairs
-    return keys if usable is None else jnp.where(usable, keys, 2 * subjects * pairs + 1)
+    parts = ranks.astype(jnp.int32) * counts[..., None].astype(jnp.int32)
+    everyone = parts.sum(axis=1, keepdims=True) + subjects * pairs
+    keys = jnp.concatenate([everyone - parts, everyone], axis=1)
+    keys = keys if usable is None else jnp.where(usable, keys, packing.key_limit - 1)
+    used = float(pairs) if usable is None else usable.sum(axis=-1).astype(jnp.float32)
+    share = counts.astype(jnp.float32) / counts.sum(axis=1, keepdims=True).astype(jnp.float32)
+    scale = jnp.where(counts > 0, share * inverse_length(product("esp,esp->es", ranks, ranks), used, method), 0)
+    partners = jnp.concatenate([ranks, product("es,esp->ep", scale, ranks)[:, None]], axis=1)
+    return packing.pack(keys, jnp.arange(pairs, dtype=jnp.int32)), partners, scale
 
 
-@functools.partial(jax.jit, static_argnums=5)
+@kernel(4, 5)
 def _in_sorted_order(
-    keys: jax.Array, order: jax.Array, ranks: jax.Array, counts: jax.Array, usable: jax.Array | None, method: Method
+    words: jax.Array, partners: jax.Array, scale: jax.Array, usable: jax.Array | None, method: Method, packing: Packing
 ) -> jax.Array:
     """A correlation does not mind the order of the pairs, so the pools' ranks are never put back."""
-    counts = counts.astype(jnp.float32)
-    subjects = jnp.where(counts[..., None] > 0, embed(ranks, usable, [], method).weighted, 0)
-    share = counts / counts.sum(axis=1, keepdims=True)
-    partners = jnp.concatenate([subjects, (subjects * share[..., None]).sum(axis=1, keepdims=True)], axis=1)
-    used = keys.shape[-1] if usable is None else usable.sum(axis=-1, keepdims=True)
-    below, through = tie_bounds(starts_of_ties(keys))
-    first = None if usable is None else jnp.arange(keys.shape[-1]) < used
-    pools = embed((below + through - used).astype(jnp.float32), first, [], method).weighted
-    r = (pools * jax.vmap(jax.vmap(take))(partners, order)).sum(axis=-1)
-    both = jnp.stack([jnp.where(counts > 0, r[:, :-1] * share, 0).sum(axis=1), r[:, -1]])
-    return jnp.where((counts > 0).sum(axis=1) > 1, both, jnp.nan)
+    entries, pools, pairs = partners.shape
+    words = words.reshape(entries * pools, pairs, -1)
+    partners = jax.vmap(take)(partners.reshape(-1, pairs), packing.unpack(words)[1])
+
+    def read(k: jax.Array) -> Step:
+        word, partner = (jax.lax.dynamic_index_in_dim(x, k, 1, keepdims=False) for x in (words, partners))
+        key = packing.unpack(word)[0]
+        return key, 1.0 if usable is None else (key < packing.key_limit - 1).astype(jnp.float32), [partner]
+
+    used, square, (inner,) = rank_sums(read, pairs)
+    r = (inner * inverse_length(square, used, method)).reshape(entries, pools)
+    both = jnp.stack([jnp.where(scale != 0, scale * r[:, :-1], 0).sum(axis=1), r[:, -1]])
+    return jnp.where((scale != 0).sum(axis=1) > 1, both, jnp.nan)

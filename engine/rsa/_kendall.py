@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array, local, namespace
 from .._blocks import block_size, is_traced, map_blocks, spans
 from .._precision import product
-from ._ranks import sort_integers, starts_of_ties, tie_bounds
+from ._ranks import Packing, sort_integers, starts_of_ties, tie_bounds
 
 # Up to here, one matrix product over all pairs of pairs beats counting.
 FEW_PAIRS = 128
@@ -41,7 +41,7 @@ def tau_a(a: Array, b: Array, usable: Array | None) -> Array:
     def count(span: slice) -> Array:
         at = np.minimum(np.arange(span.start, span.start + size), span.stop - 1)
         rows = x[entry[at] % len(x), model[at]], y[entry[at] % len(y), subject[at]]
-        first, second = sort_integers(*rows, 2 * pairs + 1, 2 * pairs + 1)
+        first, second = sort_integers(*rows, Packing(2 * pairs + 1, 2 * pairs + 1))
         both = _tied(starts_of_ties(first) | starts_of_ties(second))
         return (both - 2 * _inversions(second, levels))[: span.stop - span.start]
 

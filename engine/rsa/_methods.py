@@ -96,9 +96,13 @@ def embed(x: jax.Array, weights: jax.Array | None, basis: list[Embedded], method
     if method.whitened:
         x = _whiten(weigh(x), weights)
     weighted = weigh(x)
-    length = total(x * weighted)
-    scale = jnp.where(length > floor, jax.lax.rsqrt((count**3 - count) / 3 if method.untied_norm else length), jnp.nan)
+    scale = inverse_length(total(x * weighted), count, method, floor)
     return Embedded(x * scale, weighted * scale)
+
+
+def inverse_length(square: jax.Array, count: Array, method: Method, floor: Array = 0.0) -> jax.Array:
+    """What scales an RDM of `count` pairs with this sum of squares to unit length; NaN for a constant one."""
+    return jnp.where(square > floor, jax.lax.rsqrt((count**3 - count) / 3 if method.untied_norm else square), jnp.nan)
 
 
 def control_basis(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import Array, local, take
 from .._blocks import block_size, on_cpu
+from .._kernels import kernel
 from .._precision import product
 from ._compare import cost_of, has_data, prepared, scores
 from ._draws import inverse
@@ -179,7 +180,7 @@ def _masked_target(b: jax.Array, present: jax.Array, usable: jax.Array, method: 
     return to_square(jnp.stack([usable, target])).reshape(2, -1)
 
 
-@functools.partial(jax.jit, static_argnums=4)
+@kernel(4)
 def _masked_scores(models: Rows, squares: jax.Array, cells: jax.Array, orders: jax.Array, method: Method) -> jax.Array:
     index = orders.astype(jnp.uint32)
     at = take(index, cells[0]) * len(orders) + take(index, cells[1])
@@ -210,4 +211,4 @@ def _rescored(
         moved = moved if residuals is None else rdms + (moved - residuals)
         return local(scores(prepare(moved, mask, method), b, mask, c, method, precision)).mean(axis=-1).T[None]
 
-    return Null(draw, block_size(cost_of(*rdms.shape, method), draws))
+    return Null(draw, block_size(cost_of(len(rdms), rdms.shape[1], method), draws))

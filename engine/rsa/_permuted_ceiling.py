@@ -8,8 +8,9 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from .._arrays import local, take
-from .._blocks import block_size, map_blocks, spans
+from .._arrays import take
+from .._blocks import block_size, map_blocks
+from .._kernels import kernel
 from ._ceiling import Group, check_pooling, group_of, mean_bounds
 from ._compare import checked, cost_of, has_data
 from ._draws import Stream, check_draws, shuffles
@@ -89,7 +90,7 @@ def _fill(null: np.ndarray, group: Group, seed: int, start: int, precision: str)
     """Fills `null [2, draws]`, and returns the observed bounds."""
     _, subjects, pairs = group.values.shape
     conditions = condition_count(pairs)
-    size = block_size(2 * cost_of(subjects + 1, pairs, group.method), null.shape[1])
+    size = block_size(2 * cost_of(subjects + 1, pairs, group.method), null.shape[1] + 1)
     counts, cells = np.ones((size, subjects), np.int32), jax.device_put(pair_indices(conditions))
     squares, raw = _squares(group.values[0]), None
     if group.pooled is not None:  # scaled by a power of two, which keeps sums of small integers exact in float32
@@ -99,22 +100,23 @@ def _fill(null: np.ndarray, group: Group, seed: int, start: int, precision: str)
         orders = orders.reshape(size, subjects, conditions)
         values = _relabel(squares, cells, orders)
         pooled = None if raw is None else _relabel(raw, cells, orders)
-        return local(mean_bounds(group._replace(values=values, pooled=pooled), counts, precision))
+        return np.asarray(mean_bounds(group._replace(values=values, pooled=pooled), counts, precision))
 
-    def block(span: slice) -> None:
-        orders = shuffles(Stream.CEILING, seed, (start + span.start) * subjects, size * subjects, conditions)
-        null[:, span] = score(orders)[:, : span.stop - span.start]
+    def block(first: int) -> np.ndarray:
+        # The observed bounds take the same route as a draw, and so the same rounding: they are the draw before.
+        lead = 1 if first < 0 else 0
+        orders = shuffles(Stream.CEILING, seed, (start + first + lead) * subjects, (size - lead) * subjects, conditions)
+        return score(np.concatenate([np.tile(np.arange(conditions, dtype=np.int32), (lead * subjects, 1)), orders]))
 
-    observed = score(np.tile(np.arange(conditions, dtype=np.int32), size * subjects))[:, 0]
-    for _ in map_blocks(block, spans(null.shape[1], size)):
-        pass
-    return observed
+    every = np.concatenate(list(map_blocks(block, range(-1, null.shape[1], size))), axis=1)
+    null[:] = every[:, 1 : null.shape[1] + 1]
+    return every[:, 0]
 
 
 _squares = jax.jit(to_square)
 
 
-@jax.jit
+@kernel()
 def _relabel(squares: jax.Array, cells: jax.Array, orders: jax.Array) -> jax.Array:
     """`[subjects, conditions, conditions]` to `[draws, subjects, pairs]`."""
     draws, subjects, conditions = orders.shape

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .._arrays import Array, local, namespace, take
-from .._blocks import block_size, map_blocks, spans
+from .._arrays import Array, namespace, take
+from .._blocks import aligned, block_size, map_blocks, spans
 from .._scans import running_max, sums_before
 
 
@@ -19,18 +19,44 @@ class Sorted(NamedTuple):
     through: Array
 
 
-def sort_integers(keys: Array, payload: Array, key_limit: int, payload_limit: int) -> tuple[Array, Array]:
-    """Sorts rows by `keys`, then by `payload`; both are int32 from 0 to below their limit."""
-    keys, payload = local(keys), local(payload)
+class Packing(NamedTuple):
+    """Two integers as one word, which lets NumPy use its vectorised sort, many times faster than any argsort on a CPU.
+
+    Both are int32, from 0 to below their limit. Words are `[..., values, 1 or 2]` halves, the low one first.
+    """
+
+    key_limit: int
+    payload_limit: int
+
+    @property
+    def bits(self) -> int:
+        return (self.payload_limit - 1).bit_length()
+
+    def pack(self, keys: Array, payload: Array) -> Array:
+        xp = namespace(keys, payload)
+        if self.key_limit << self.bits <= 2**32:
+            return ((keys << self.bits) | payload).view(np.uint32)[..., None]
+        return xp.stack(xp.broadcast_arrays(payload, keys), axis=-1).view(np.uint32)
+
+    def unpack(self, words: Array) -> tuple[Array, Array]:
+        keys, payload = words[..., -1], words[..., 0]
+        if words.shape[-1] == 1:
+            keys, payload = keys >> self.bits, payload & (2**self.bits - 1)
+        return keys.view(np.int32), payload.view(np.int32)
+
+
+def sort_words(words: Array) -> np.ndarray:
+    ordered = aligned(words.shape, np.uint32)
+    ordered[:] = words
+    ordered.view(f"<u{4 * words.shape[-1]}")[..., 0].sort()
+    return ordered
+
+
+def sort_integers(keys: Array, payload: Array, packing: Packing) -> tuple[Array, Array]:
+    """Sorts rows by `keys`, then by `payload`."""
     if namespace(keys, payload) is jnp:
-        return tuple(lax.sort(jnp.broadcast_arrays(keys, payload), num_keys=2))  # type: ignore[return-value]
-    # One word a value lets NumPy use its vectorised sort, many times faster than any argsort on a CPU.
-    bits = (payload_limit - 1).bit_length()
-    word = np.uint32 if key_limit << bits <= 2**32 else np.uint64
-    packed = np.left_shift(keys.view(np.uint32), bits, dtype=word) | payload.view(np.uint32)
-    packed.sort()
-    parts = packed >> bits, np.bitwise_and(packed, 2**bits - 1, out=packed)
-    return tuple(part.astype(np.uint32, copy=False).view(np.int32) for part in parts)  # type: ignore[return-value]
+        return tuple(lax.sort(jnp.broadcast_arrays(keys, payload), num_keys=2))
+    return packing.unpack(sort_words(packing.pack(keys, payload)))
 
 
 def starts_of_ties(values: Array) -> Array:
@@ -49,8 +75,9 @@ def tie_bounds(starts: Array) -> tuple[Array, Array]:
         edges = np.flatnonzero(starts)
         lengths = np.diff(edges, append=starts.size).astype(np.int32)
         first = np.broadcast_to(at, starts.shape)[starts]
-        below, through = (np.repeat(bound, lengths).reshape(starts.shape) for bound in (first, first + lengths))
-        return below, through
+        return np.repeat(first, lengths).reshape(starts.shape), np.repeat(first + lengths, lengths).reshape(
+            starts.shape
+        )
     # All rows are scanned as one, since each begins a run.
     flat = jnp.arange(starts.size, dtype=np.int32).reshape(starts.shape)
     ends = jnp.concatenate([starts[..., 1:], starts[..., :1]], axis=-1)
@@ -94,5 +121,5 @@ def _doubled(x: Array) -> Array:
 
 def weighted_ranks(row: Sorted, weights: Array) -> Array:
     """`[pairs, draws]`: one row's ranks when each pair occurs `weights [pairs, draws]` times. Nothing is sorted."""
-    before = sums_before(weights, row.order)
-    return take(before, row.below) + take(before, row.through) - before[-1]
+    before = sums_before(weights.astype(jnp.int32), row.order)
+    return (take(before, row.below) - (before[-1] - take(before, row.through))).astype(jnp.float32)

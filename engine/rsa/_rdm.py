@@ -73,8 +73,8 @@ def rdm(
         raise ValueError(f"the {metric} distance takes no noise covariance")
     if noise is None and how.noise == "always" and (codes is None or zscore):
         raise ValueError(f"the {metric} distance needs `noise`, or repeated trials (not z-scored) to estimate it from")
-    if noise is not None and (noise := real(noise, "noise", "units units")).shape[-2:] != (units, units):
-        raise ValueError(f"noise must be [..., {units}, {units}]; found {list(noise.shape)}")
+    if noise is not None and np.shape(noise := real(noise, "noise", "units units"))[-2:] != (units, units):
+        raise ValueError(f"noise must be [..., {units}, {units}]; found {list(np.shape(noise))}")
 
     cells = pair_indices(count)
     entries = Entries(patterns=patterns, noise=noise)

@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, take
 from .._blocks import block_size, map_blocks, on_cpu
-from ._methods import Embedded, Method, embed, prepare
+from ._methods import Embedded, Method, embed, inverse_length, prepare
+from ._rank_sums import Step, is_one_pass, rank_sums
 from ._ranks import Sorted, sort_rows, weighted_ranks
 
 Rows = Sorted | jax.Array
@@ -17,7 +18,8 @@ def is_weighable(method: Method) -> bool:
 
 
 def lanes_for(pairs: int, draws: int) -> int:
-    return max(16 if on_cpu() else 1, block_size(16 * pairs, draws))
+    """On a CPU, a loop over pairs is vectorised from 32 draws; past its limit, memory matters more."""
+    return max(32 if is_one_pass(pairs) else 4 if on_cpu() else 1, block_size(3 * pairs, min(draws, 256)))
 
 
 def as_rows(rdms: np.ndarray, usable: np.ndarray | None, method: Method) -> Rows:
@@ -47,4 +49,15 @@ def weighted_scores(
         values = standardise(model, weights, basis, method).values
         return jnp.stack([(values * target).sum(axis=0) for target in targets])
 
-    return jax.lax.map(score, models).swapaxes(0, 1)
+    def score_in_one_pass(model: Sorted) -> jax.Array:
+        def read(k: jax.Array) -> Step:
+            weight, *partners = take(table, take(model.order, k))
+            return take(keys, k), weight, partners
+
+        keys = take(model.below, model.order)
+        count, square, products = rank_sums(read, len(weights))
+        return jnp.stack(products) * inverse_length(square, count, method)
+
+    table = jnp.stack([weights, *targets], axis=1)
+    one_pass = method.ranked and not basis and is_one_pass(len(weights))
+    return jax.lax.map(score_in_one_pass if one_pass else score, models).swapaxes(0, 1)

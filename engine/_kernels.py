@@ -1,0 +1,31 @@
+"""Programs that a host loop calls for one block after another."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from ._blocks import on_cpu
+
+CPU_OPTIONS: dict[str, Any] = {
+    # Programs run one to a core, so XLA need not split their loops.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+    # At level 3, LLVM unrolls short loops before it can vectorise them.
+    "xla_backend_optimization_level": 2,
+}
+
+
+def compiler_options() -> dict[str, Any] | None:
+    return CPU_OPTIONS if on_cpu() else None
+
+
+def kernel(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`jax.jit` with these static arguments, tuned for the device. Such a function cannot be called while tracing."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        plain, tuned = (jax.jit(function, static_argnums=static, compiler_options=x) for x in (None, CPU_OPTIONS))
+        return functools.wraps(function)(lambda *arguments: (tuned if on_cpu() else plain)(*arguments))
+
+    return decorate
