@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +39,7 @@ class Output:
         self.folder, self.kind, self.settings = Path(folder).expanduser(), kind, settings
         self.key, self.overwrite, self.growing = functools.cache(key), overwrite, growing
         self.store, self.companions = self.folder / store, [self.folder / name for name in companions]
-        # Says that this command has written here, so that files with its companions' names are not the user's own.
+        # The hashes of all companions that this command has written here, which tell them from a user's own files.
         self._marker = self.folder / f".ventrax-{kind}"
 
     def is_current(self) -> bool:
@@ -101,11 +102,22 @@ class Output:
         with io.replacing(self.store, *self.companions) as (draft, *others):
             for path, other in zip(self.companions, others, strict=True):
                 (writers or {})[path.name](other)
-            meta = {"key": self.key(), "settings": self.settings, "versions": versions(), "files": _digests(others)}
+            files = _digests(others)
+            meta = {"key": self.key(), "settings": self.settings, "versions": versions(), "files": files}
             with io.write_store(draft, self.kind, meta) as store:
                 yield store
             if self.companions:
-                self._marker.touch()
+                self._keep_edits(files)
+
+    def _keep_edits(self, coming: list[str]) -> None:
+        """Copies aside each companion that the user has changed."""
+        with self._marker.open("a") as marker:
+            print(*coming, file=marker)
+        ours = set(self._marker.read_text().split())
+        for path in self.companions:
+            if path.is_file() and not self.overwrite and (digest := io.file_digest(path)) not in ours:
+                kept = shutil.copy2(path, path.with_stem(f"{path.stem}-edited-{digest[:8]}"))
+                say(f"{path.name} has been edited, and is kept as {kept}")
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Everything that a sweep reads, checked before any long work starts."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from .._networks import Viewing
 from .._progress import say
 from ._config import SweepConfig
 
-# Measured peak of ranking and resampling, in bytes for each pair of each RDM.
-BYTES_A_VALUE = 48
+# Peak memory for each pair, measured on a CPU at 1,500 conditions with 6 to 24 RDMs: of every RDM, of each subject of
+# the region that is being resampled, and of the bootstrap's blocks of draws.
+BYTES_A_VALUE, BYTES_RESAMPLED, BYTES_BOOTSTRAP = 50, 90, 1000
 
 
 class Inputs(NamedTuple):
@@ -44,19 +46,28 @@ def read_inputs(config: SweepConfig, viewing: Viewing) -> Inputs:
 
     viewing.check()
     _check_methods(config)
-    subjects = max(len(region.subjects) for region in brain.regions.values())
-    rows = sum(map(len, [*viewing.layers.values(), *inputs.model_rdms.values()])) + subjects * len(brain.regions)
-    needed = BYTES_A_VALUE * rows * len(conditions) * (len(conditions) - 1) // 2
-    if needed > (free := free_memory()):
-        raise io.InputError(
-            f"{rows} RDMs of {len(conditions):,} conditions need about {gibibytes(needed)} of memory, and "
-            f"{gibibytes(free)} is free; use fewer layers or regions"
-        )
+    _check_memory(config, viewing, inputs)
     if brain.simulated:
         say("The subjects are simulated.")
     for note in notes:
         say(note)
     return inputs
+
+
+def _check_memory(config: SweepConfig, viewing: Viewing, inputs: Inputs) -> None:
+    conditions, regions = len(viewing.images.conditions), len(inputs.brain.regions)
+    subjects = max(len(region.subjects) for region in inputs.brain.regions.values())
+    layers = [len(own) for own in (*viewing.layers.values(), *inputs.model_rdms.values())]
+    rows = sum(layers) + subjects * regions
+    a_pair = BYTES_A_VALUE * rows + BYTES_BOOTSTRAP * bool(config.bootstrap)
+    a_pair += BYTES_RESAMPLED * subjects * bool(config.permutations or config.bootstrap)
+    # A draw leaves a float32 for each model and both ceilings, held in blocks and again when those are joined.
+    nulls = 8 * config.permutations * regions * (len(layers) + 2)
+    if (needed := a_pair * math.comb(conditions, 2) + nulls) > (free := free_memory()):
+        raise io.InputError(
+            f"{rows:,} RDMs of {conditions:,} conditions need about {gibibytes(needed)} of memory, and "
+            f"{gibibytes(free)} is free; use fewer layers, regions or --permutations, or --bootstrap=0"
+        )
 
 
 def _check_methods(config: SweepConfig) -> None:

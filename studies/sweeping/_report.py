@@ -53,9 +53,9 @@ def _region(results: io.Results, at: int, models: list[str], score: str) -> dict
     row_of = {
         key: row for row, key in enumerate(zip(*(results.tables["rdms"][k] for k in ("model", "layer")), strict=True))
     }
-    rdms = {f"{shortened(ceiling['region'], 30)}\nmean of subjects": results.arrays["brain_rdms"][at]}
+    rdms = {f"{shortened(ceiling['region'], 24)}\nmean of subjects": results.arrays["brain_rdms"][at]}
     for rank, row in enumerate(scored[:MAPPED_MODELS].itertuples(), 1):
-        rdms[f"{rank}. {shortened(row.model, 30)}\n{row.layer}"] = results.arrays["layer_rdms"][
+        rdms[f"{rank}. {shortened(row.model, 22)}\n{row.layer}"] = results.arrays["layer_rdms"][
             row_of[row.model, row.layer]
         ]
     conditions = results.arrays["conditions"]

@@ -60,9 +60,9 @@ class Tables:
         return ((model, rows, g, region) for model, rows in self.models.items() for g, region in self.regions)
 
     def _top(self, model: str, g: int) -> int | None:
-        """The row of the layer with the highest mean score."""
-        position = self.best[model, g].group.max()
-        return None if position < 0 else self.models[model][position]
+        """The row of the layer with the highest mean score, if every subject has a score there."""
+        row = self.models[model][self.best[model, g].group.max()]
+        return None if np.isnan(self.r[g][row]).any() else row
 
     def _chosen(self, model: str, g: int, selection: str) -> tuple[list[str], np.ndarray]:
         """Each subject's layer, and the score there."""
@@ -138,7 +138,7 @@ class Tables:
             ceiling, r = self.ceilings[g], self._chosen(model, g, selection)[1]
             row: Row = {"model": model, "region": region, "selection": selection}
             if np.isnan(r).any():
-                row["note"] = ceiling["note"] if len(r) < 2 else "no layer has a score"
+                row["note"] = ceiling["note"] if len(r) < 2 else "no layer has a score for every subject"
             else:
                 found = engine.explained_variance(r, ceiling["lower"])
                 row |= found._asdict() | {"explained_subject_mean": found.subject_mean}
