@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from ._blocks import on_cpu
+from ._blocks import eagerly, is_traced, on_cpu
 
 CPU_OPTIONS: dict[str, Any] = {
     # Programs run one to a core, so XLA need not split their loops.
@@ -22,10 +22,18 @@ def compiler_options() -> dict[str, Any] | None:
 
 
 def kernel(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`jax.jit` with these static arguments, tuned for the device. Such a function cannot be called while tracing."""
+    """`jax.jit` with these static arguments, tuned for the device. Inside another program, that one's options hold."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         plain, tuned = (jax.jit(function, static_argnums=static, compiler_options=x) for x in (None, CPU_OPTIONS))
-        return functools.wraps(function)(lambda *arguments: (tuned if on_cpu() else plain)(*arguments))
+
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            if not on_cpu() or is_traced(*jax.tree.leaves(arguments)):
+                return plain(*arguments)
+            with eagerly():
+                return tuned(*arguments)
+
+        return call
 
     return decorate

@@ -57,13 +57,12 @@ class StoreWriter:
 
     def meta(self, **values: object) -> None:
         for name, value in values.items():
-            self._file.require_group("meta")[name] = json.dumps(value)
+            self._write(f"meta/{name}", json.dumps(value))
 
     def _write(self, path: str, values: ArrayLike) -> h5py.Dataset:
         array = np.asarray(values)
-        if array.dtype.kind in "OU":
-            return self._file.create_dataset(path, data=array.astype(object), dtype=h5py.string_dtype())
-        # HDF5 checks its own structure, but numbers only if asked to.
+        array = _text(array) if array.dtype.kind in "OU" else array
+        # HDF5 checks its own structure, but values only if asked to.
         return self._file.create_dataset(path, data=array, fletcher32=bool(array.ndim and array.size))
 
 
@@ -73,7 +72,7 @@ def write_store(path: Path, kind: str, meta: Mapping[str, object] | None = None)
     # Through a Python file, a full disk is an ordinary OSError. Cached chunks would be written while a dataset is
     # being closed, where HDF5 does not survive a failure.
     with path.open("w+b") as stream, h5py.File(stream, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file:
-        file.attrs.update(format="ventrax", format_version=FORMAT_VERSION, kind=kind)
+        file.attrs.update(format=_text("ventrax"), format_version=FORMAT_VERSION, kind=_text(kind))
         writer = StoreWriter(file)
         writer.meta(**(meta or {}))
         yield writer
@@ -83,18 +82,18 @@ def read_results(path: str | Path, *, tables: bool = True, arrays: bool = True) 
     """Opens a store, or the `results.h5` of an output folder. Its tables or arrays can be left unread."""
     with _opened(Path(path), "results.h5") as file:
         return Results(
-            kind=file.attrs["kind"],
-            tables={name: _frame(group) for name, group in file.get("tables", {}).items()} if tables else {},
-            arrays=_arrays(file.get("arrays", {})) if arrays else {},
-            meta={name: json.loads(value[()]) for name, value in file.get("meta", {}).items()},
+            kind=file.attrs["kind"].decode(),
+            tables={name: _frame(file, name) for name, _ in _members(file, "tables")} if tables else {},
+            arrays=_arrays(file, "arrays") if arrays else {},
+            meta={name: json.loads(value[()]) for name, value in _members(file, "meta")},
         )
 
 
 def read_features(path: str | Path, model: str, layer: str) -> np.ndarray:
     """One layer's `[images, units]` from a `features.h5`, or from the folder that holds it."""
     with _opened(Path(path), "features.h5") as file:
-        choose(file.attrs["kind"], ["features"], f"kind of store in {path}")
-        layers = _arrays(file["tables/layers"])
+        choose(file.attrs["kind"].decode(), ["features"], f"kind of store in {path}")
+        layers = _arrays(file, "tables/layers")
         own = layers["model"] == choose(model, dict.fromkeys(layers["model"]), "model")
         names = dict(zip(layers["layer"][own], layers["array"][own], strict=True))
         return file["arrays"][names[choose(layer, names, "layer")]][()]
@@ -108,7 +107,7 @@ def _opened(path: Path, name: str) -> Iterator[h5py.File]:
         raise InputError(f"{path}: no such file")
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("format") != "ventrax":
+            if file.attrs.get("format") != b"ventrax":
                 raise InputError(f"{path}: not a ventrax store")
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{path}: format version {version} needs a newer ventrax")
@@ -117,14 +116,25 @@ def _opened(path: Path, name: str) -> Iterator[h5py.File]:
         raise InputError(f"{path}: damaged or not an HDF5 file ({error})") from error
 
 
-def _arrays(group: h5py.Group) -> dict[str, np.ndarray]:
+def _text(values: ArrayLike) -> np.ndarray:
+    """UTF-8 of a fixed length. HDF5 keeps strings of other lengths unchecked, and can hang on damaged ones."""
+    encoded = np.strings.encode(np.asarray(values, str), "utf-8")
+    return np.asarray(encoded, h5py.string_dtype(length=max(1, encoded.dtype.itemsize)))
+
+
+def _members(file: h5py.File, group: str) -> list[tuple[str, Any]]:
+    """Unlike `items`, raises on a damaged member."""
+    return [(name, file[group][name]) for name in file[group]] if group in file else []
+
+
+def _arrays(file: h5py.File, group: str) -> dict[str, np.ndarray]:
     return {
         name: np.asarray(data.asstr()[()], object) if h5py.check_string_dtype(data.dtype) else np.asarray(data)
-        for name, data in group.items()
+        for name, data in _members(file, group)
     }
 
 
-def _frame(group: h5py.Group) -> Any:
+def _frame(file: h5py.File, name: str) -> Any:
     import pandas as pd
 
-    return pd.DataFrame(_arrays(group))
+    return pd.DataFrame(_arrays(file, f"tables/{name}"))

@@ -1,5 +1,6 @@
 """Tensors by name, from a file or from a seed."""
 
+import functools
 import math
 import zlib
 from pathlib import Path
@@ -28,8 +29,9 @@ class Checkpoint(Protocol):
 
 class SafetensorsFile:
     def __init__(self, path: Path) -> None:
+        self._open = functools.partial(safetensors.safe_open, path, "numpy", backend="mmap")
         try:
-            self._file = safetensors.safe_open(path, "numpy", backend="mmap")
+            self._file = self._open()
         except safetensors.SafetensorError as error:
             raise io.InputError(f"{path}: not a whole safetensors file ({error})") from error
 
@@ -40,8 +42,9 @@ class SafetensorsFile:
     def read(self, name: str) -> np.ndarray:
         stored = self._file.get_slice(name)
         tensor = aligned(tuple(stored.get_shape()))
-        # In pieces, so that a 400 MB matrix is not held twice.
-        for rows in spans(len(tensor), max(1, 2**18 // tensor[0].size)):
+        # In pieces, and from a new mapping now and then, so that a 400 MB matrix is not held twice.
+        for at, rows in enumerate(spans(len(tensor), max(1, 2**18 // tensor[0].size)), 1):
+            stored = stored if at % 16 else self._open().get_slice(name)
             tensor[rows] = stored[rows]
         return tensor
 

@@ -18,14 +18,13 @@ import numpy as np
 
 from ventrax import io
 from ventrax.engine._blocks import map_blocks, on_cpu, streams
+from ventrax.engine._kernels import compiler_options
 
 from ._layers import flatten
 from ._network import Network, Stage
 
 Images = Sequence[str | Path] | np.ndarray | jax.Array
 ACCELERATOR_BATCH = 64
-# Programs run one to a core, so XLA need not split their loops.
-_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_prefer_vector_width": 512}
 
 
 def extract(
@@ -68,7 +67,8 @@ class Extractor:
         self.size = net.size
         self._first_batch = 1 if on_cpu() else ACCELERATOR_BATCH
         x = jax.ShapeDtypeStruct((self._first_batch, net.size, net.size, 3), np.uint8)
-        lowered, widths = [], {}
+        lowered = []
+        widths: dict[str, int] = {}
         stages = net.stages_to(layers)
         for stage in stages:
             weights, structure = jax.tree.flatten(stage)
@@ -79,7 +79,7 @@ class Extractor:
             widths |= {layer: math.prod((x if out is None else out).shape[1:]) for layer, out in outputs.items()}
             lowered.append((program, weights, inputs))
         self.widths = {layer: widths[layer] for layer in layers}
-        options = _CPU_OPTIONS if on_cpu() else None
+        options = compiler_options()
         self._programs = list(map_blocks(lambda low: _Program(low[0].compile(options), *low[1:]), lowered))
 
     def run(
@@ -131,9 +131,8 @@ class Extractor:
                 raise
 
         # Runs are cut between rows, so that a mean is summed by one core in one order.
-        cuts = (
-            np.unique(ends[np.searchsorted(ends, np.linspace(0, len(order), streams() + 1)[1:])]) if len(order) else []
-        )
+        shares = np.linspace(0, len(order), streams() + 1)[1:] if len(order) else []
+        cuts = np.unique(ends[np.searchsorted(ends, shares)])
         try:
             list(map_blocks(stream, [range(*run) for run in itertools.pairwise([0, *cuts])]))
         finally:

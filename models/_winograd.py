@@ -15,6 +15,8 @@ from ventrax.engine._blocks import aligned
 from ventrax.engine._precision import product
 
 TILE, PATCH = 4, 6
+# The fewest tiles in a band, for each channel.
+BAND = 2
 # Polynomials evaluated at 0, 1, -1, 2, -2 and infinity.
 _PATCHES = (
     (4, 0, -5, 0, 1, 0),
@@ -42,16 +44,35 @@ def convolve(
     """Stride 1, with one pixel of zeros on each side."""
     images, height, width, inputs = x.shape
     rows, columns = -(-height // TILE), -(-width // TILE)
-    margins = [(0, 0, 0), (1, TILE * rows - height + 1, 0), (1, TILE * columns - width + 1, 0), (0, 0, 0)]
+    # Bands of rows keep the transformed patches in cache, but each reads all the filters again.
+    most = max(1, int(rows * columns / (BAND * max(filters.shape[1:]))))
+    bands = min(range(most, most // 2, -1), key=lambda count: -rows % count)
+    rows = -(-rows // bands)
+    margins = [(0, 0, 0), (1, TILE * rows * bands - height + 1, 0), (1, TILE * columns - width + 1, 0), (0, 0, 0)]
     # Without the barriers XLA fuses the passes, and computes the earlier one again for each tap of the later.
     x = lax.optimization_barrier(lax.pad(x, np.float32(0), margins))
+    if bands == 1:
+        return _unpadded(x, filters)[:, :height, :width]
+
+    def band(at: Array) -> Array:
+        corner = at // bands, at % bands * TILE * rows, 0, 0
+        return _unpadded(
+            lax.dynamic_slice(x, corner, (1, TILE * rows + 2, *x.shape[2:]), allow_negative_indices=False), filters
+        )
+
+    y = lax.map(band, np.arange(images * bands, dtype=np.int32))
+    return y.reshape(images, -1, *y.shape[3:])[:, :height, :width]
+
+
+def _unpadded(x: Array, filters: Array) -> Array:
+    images, rows, columns = len(x), x.shape[1] // TILE, x.shape[2] // TILE
     x = lax.optimization_barrier(_mix(_PATCHES, _taps(x, 1), 0))
     x = _mix(_PATCHES, _taps(x, 3), 0)
-    y = product("pti,pio->pto", x.reshape(PATCH**2, -1, inputs), filters)
+    y = product("pti,pio->pto", x.reshape(PATCH**2, -1, x.shape[-1]), filters)
     y = y.reshape(PATCH, PATCH, images, rows, columns, -1)
     y = lax.optimization_barrier(_mix(_OUTPUTS, _unstack(y, 1), 0))
     y = _mix(_OUTPUTS, _unstack(y, 1), 4)
-    return y.transpose(1, 2, 0, 3, 4, 5).reshape(images, TILE * rows, TILE * columns, -1)[:, :height, :width]
+    return y.transpose(1, 2, 0, 3, 4, 5).reshape(images, TILE * rows, TILE * columns, -1)
 
 
 def _taps(x: Array, axis: int) -> list[Array]:

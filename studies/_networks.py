@@ -1,7 +1,7 @@
 """What the commands that show images to networks share: checked inputs, and networks made ready ahead of use."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,10 @@ from ventrax import io, models
 
 from ._config import NetworkConfig, parse_bytes
 from ._memory import allocate, free_memory
-from ._process import start_jax
+from ._process import start_jax, touching_memory
 
 if TYPE_CHECKING:
-    from ventrax.models import Extractor
+    from ventrax.models import Extractor, Model
 
 
 class Viewing:
@@ -29,7 +29,7 @@ class Viewing:
             io.choose(name.partition("@")[0], models.NETWORKS, "network")
 
     @functools.cached_property
-    def models(self) -> list["models.Model"]:
+    def models(self) -> list["Model"]:
         return [models.resolve(name) for name in self.config.models]
 
     @functools.cached_property
@@ -79,20 +79,11 @@ class Viewing:
         """Raises on a damaged image, checkpoint or layer name. The images are decoded while JAX is imported."""
         with ThreadPoolExecutor(1) as pool:
             decoding = pool.submit(lambda: self.pixels)
-            _ = self.layers
+            weights = max((model.file.stat().st_size for model in self.models if model.file), default=0)
+            with touching_memory(min(3 * weights, self.budget // 2)):
+                _ = self.layers
             decoding.result()
 
-    def extractors(
-        self, jobs: Sequence[tuple["models.Model", Sequence[str]]], *, torch_order: bool
-    ) -> Iterator["Extractor"]:
-        """Each network, loaded and compiled while the one before it is in use."""
-
-        def ready(model: "models.Model", layers: Sequence[str]) -> "Extractor":
-            net = models.load(model, layers=layers, precision=self.config.precision)
-            return models.Extractor(net, layers, torch_order=torch_order)
-
-        with ThreadPoolExecutor(1) as pool:
-            coming = [pool.submit(ready, *job) for job in jobs[:1]]
-            for at in range(len(jobs)):
-                coming += [pool.submit(ready, *job) for job in jobs[at + 1 : at + 2]]
-                yield coming.pop(0).result()
+    def extractor(self, model: "Model", layers: Sequence[str], *, torch_order: bool) -> "Extractor":
+        net = models.load(model, layers=layers, precision=self.config.precision)
+        return models.Extractor(net, layers, torch_order=torch_order)

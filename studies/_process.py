@@ -3,14 +3,19 @@
 import contextlib
 import ctypes
 import gc
+import itertools
 import os
 import platform
 import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import platformdirs
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_GLIBC = platform.libc_ver()[0] == "glibc"
 _in_command = False
 
 
@@ -25,7 +30,7 @@ def tune_process() -> None:
     # A stream needs the interpreter between two programs, and should not wait 5 ms for it.
     sys.setswitchinterval(2e-4)
     gc.set_threshold(200_000)
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         # XLA allocates its scratch memory anew for each call; handed back to the system, it would fault in each time.
         for parameter, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):
             ctypes.CDLL(None).mallopt(parameter, value)
@@ -38,11 +43,31 @@ def start_jax() -> None:
     if not _in_command:
         return
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         with contextlib.suppress(OSError):  # a read-only home only costs compile time
             jax.config.update(
                 "jax_compilation_cache_dir", str(_private(platformdirs.user_cache_path("ventrax") / "jax"))
             )
+
+
+@contextlib.contextmanager
+def touching_memory(size: int) -> Iterator[None]:
+    """In a command, has an idle core meanwhile take the page faults of memory that the job is about to need."""
+    import numpy as np
+
+    done = threading.Event()
+
+    def touch() -> None:
+        memory = np.empty(size if _in_command and _GLIBC else 0, np.uint8)
+        for start in itertools.takewhile(lambda _: not done.is_set(), range(0, len(memory), 2**25)):
+            memory[start : start + 2**25 : 2**12] = 0
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(touch)
+        try:
+            yield
+        finally:
+            done.set()
 
 
 def _private(folder: Path) -> Path:

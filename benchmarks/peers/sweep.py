@@ -12,7 +12,10 @@ from PIL import Image
 from rsatoolbox.data import Dataset
 from rsatoolbox.inference import boot_noise_ceiling
 from rsatoolbox.rdm import RDMs, calc_rdm, compare, concat
+from rsatoolbox.util.inference_util import extract_variances
 from scipy.stats import rankdata, zscore
+
+from benchmarks.peers import toolbox, vectorised
 
 RESNET = {name: name for name in ("maxpool", "layer1", "layer2", "layer3", "layer4")}
 RESNET |= {"avgpool": "global_pool", "fc": "fc"}
@@ -76,12 +79,23 @@ def corrected_p(models: RDMs, brain: RDMs, draws: int) -> np.ndarray:
     return (1 + (zscore(null).max(axis=1)[:, None] >= observed).sum(axis=0)) / (draws + 1)
 
 
+def resampled(models: RDMs, brain: RDMs, permutations: int, samples: int) -> tuple[float, np.ndarray]:
+    """The p of the lower ceiling, and each layer's two-factor bootstrap variance."""
+    rng, data = np.random.default_rng(0), brain.dissimilarities
+    null = vectorised.permuted_ceiling(data, vectorised.shuffles((permutations, brain.n_rdm), brain.n_cond))[0]
+    p = (1 + (null >= boot_noise_ceiling(brain, method="spearman")[0]).sum()) / (1 + permutations)
+    picks = (rng.integers(size, size=(samples, size)) for size in (brain.n_cond, brain.n_rdm))
+    covariances = np.array([np.cov(x.T) for x in toolbox.bootstrap(models.dissimilarities, data, *picks)])
+    return p, extract_variances(covariances, nc_included=False, n_rdm=brain.n_rdm, n_pattern=brain.n_cond)[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=Path)
     parser.add_argument("--brain", type=Path)
     parser.add_argument("--out", type=Path)
     parser.add_argument("--permutations", type=int)
+    parser.add_argument("--bootstrap", type=int, default=0, help="also permutes the ceiling")
     parser.add_argument("--batches", help="one batch size for each network")
     args = parser.parse_args()
 
@@ -89,22 +103,28 @@ def main() -> None:
     with h5py.File(args.brain) as file:
         brain = {key.removesuffix("_RDMs"): RDMs(file[key][()].T) for key in file}
     ceilings = [(region, *boot_noise_ceiling(rdms, method="spearman")) for region, rdms in brain.items()]
-    scores, summary = [], []
+    scores, summary, every = [], [], []
     for name, batch in zip(NETWORKS, args.batches.split(","), strict=True):
         layers = list(NETWORKS[name][1])
         models = layer_rdms(name, images, int(batch))
+        every.append(models)
         for region, rdms in brain.items():
             r = compare(models, rdms, method="spearman")
             scores += [(name, layers[m], region, s + 1, value) for (m, s), value in np.ndenumerate(r)]
             p = corrected_p(models, rdms, args.permutations)
             best = r.mean(axis=1).argmax()
             summary.append((name, region, layers[best], r[best].mean(), p[best], p.min()))
+    errors = []
+    for region, rdms in brain.items() if args.bootstrap else ():
+        p_lower, variances = resampled(concat(every), rdms, args.permutations, args.bootstrap)
+        errors += [(region, p_lower, se) for se in np.sqrt(variances)]
 
     args.out.mkdir(parents=True, exist_ok=True)
     for table, rows, columns in [
         ("scores", scores, "model layer region subject r"),
         ("ceilings", ceilings, "region lower upper"),
         ("summary", summary, "model region layer r p p_any"),
+        ("errors", errors, "region p_lower se"),
     ]:
         pd.DataFrame(rows, columns=columns.split()).to_csv(args.out / f"{table}.csv", index=False)
 

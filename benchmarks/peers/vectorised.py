@@ -36,7 +36,7 @@ def permutation_test(rdms, brain, orders):
 
 
 def _ranks(x):
-    """Mean ranks by an unstable argsort, about four times faster than scipy.stats.rankdata."""
+    """Mean ranks by an unstable argsort, which is faster than scipy.stats.rankdata's stable one."""
     length = x.shape[-1]
     order = x.reshape(-1, length).argsort(axis=1)
     order += length * np.arange(len(order))[:, None]
@@ -93,7 +93,8 @@ def bootstrap(rdms, brain, conditions, subjects):
         weighted = ranks * weights[:, None]
         norms = np.sqrt(np.einsum("drp,drp->dr", ranks, weighted))
         r = ranks[:, : len(rdms)] @ weighted[:, len(rdms) :].mT
-        r /= norms[:, : len(rdms), None] * norms[:, None, len(rdms) :]
+        with np.errstate(invalid="ignore"):  # a sample of two conditions has no score
+            r /= norms[:, : len(rdms), None] * norms[:, None, len(rdms) :]
         samples[0, some], samples[2, some] = np.einsum("dms,ds->dm", r, subject_counts[some]), r.mean(axis=2)
     return samples, [np.cov(factor.T) for factor in samples]
 

@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from .._arrays import Array, Entries, local, namespace, real
 from .._blocks import aligned, block_size, eagerly, is_traced, map_blocks, spans
+from .._kernels import kernel
 from .._precision import factor_type, product
 from ._metrics import METRICS, Metric
 from ._noise import noise_covariance, whitener
@@ -118,10 +119,10 @@ def _distances(
     columns = spans(units, width)
     only = _unit_block(patterns, columns[0], width) if len(columns) == 1 else None
 
-    def over_units(kernel: Any, *arguments: Any) -> Any:
+    def over_units(program: Any, *arguments: Any) -> Any:
         def work(span: slice) -> Any:
             x = _unit_block(patterns, span, width) if only is None else only
-            return kernel(x, np.float32(span.stop - span.start), trials, *arguments, recipe)
+            return program(x, np.float32(span.stop - span.start), trials, *arguments, recipe)
 
         return map_blocks(work, columns)
 
@@ -169,7 +170,7 @@ def _averaged(x: jax.Array, trials: Trials | None, metric: Metric) -> jax.Array:
     return trials.sums(x)[:, :, 0] / trials.counts()
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@kernel(3)
 def _moments(x: jax.Array, units: jax.Array, trials: Trials | None, recipe: _Recipe) -> jax.Array:
     """Each pattern's mean and variance over a block's first `units` columns. A constant one gets exactly 0."""
     x = _averaged(x, trials, recipe.metric)
@@ -190,7 +191,7 @@ def _scaling(moments: Array, sizes: np.ndarray, centre: bool) -> Array:
     return xp.stack([mean, xp.where(power > 0, power, np.nan) ** -0.5]).astype(np.float32)
 
 
-@functools.partial(jax.jit, static_argnums=5)
+@kernel(5)
 def _gram(
     x: jax.Array,
     units: jax.Array,
@@ -202,12 +203,15 @@ def _gram(
     """The tiles on and above the diagonal of a block's Gram matrix."""
     metric, precision = recipe.metric, recipe.precision
     x = _averaged(x, trials, metric)
+    shift, scale = jnp.zeros((*x.shape[:2], 1), x.dtype), jnp.ones((*x.shape[:2], 1), x.dtype)
     if scaling is not None:
-        x = (x - scaling[0]) * scaling[1]
+        shift, scale = scaling
 
     def centred(side: jax.Array) -> jax.Array:
-        # The Gram trick cancels catastrophically on a shared baseline, such as that of raw BOLD.
-        side = jnp.where(jnp.arange(side.shape[-1]) < units, side - side.mean(axis=1, keepdims=True), 0)
+        # The Gram trick cancels catastrophically on a shared baseline, such as that of raw BOLD. What is taken out
+        # need only be near the mean pattern, so it comes from one product.
+        total = product("ec,ecu->eu", scale[..., 0], side)[:, None] - (shift * scale).sum(axis=1, keepdims=True)
+        side = jnp.where(jnp.arange(side.shape[-1]) < units, (side - shift) * scale - total / side.shape[1], 0)
         return side if white is None else product("...cu,...vu->...cv", side, white, precision)
 
     if metric.sides:
@@ -231,7 +235,7 @@ def _across_runs(x: jax.Array, trials: Trials, precision: str) -> jax.Array:
     return across(trials.sums(x), precision) / across(trials.counts()[None, :, :, None], "exact")
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@kernel(3)
 def _condense(tiles: list[list[jax.Array]], units: jax.Array, cells: jax.Array, metric: Metric) -> jax.Array:
     size = sum(tile.shape[-1] for tile in tiles[0])
     rows = [jnp.concatenate(row, axis=-1) for row in tiles]

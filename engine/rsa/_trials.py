@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._arrays import take
+
 
 class Trials(NamedTuple):
     """`rows [conditions, runs, repeats]`, padded with row 0, and `real`, which is false in the padding."""
@@ -15,7 +17,8 @@ class Trials(NamedTuple):
 
     def sums(self, responses: jax.Array) -> jax.Array:
         """`[entries, trials, units]` to `[entries, conditions, runs, units]`."""
-        picked = responses.at[:, self.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        entries, trials, units = responses.shape
+        picked = take(responses.reshape(-1, units), trials * jnp.arange(entries)[:, None, None, None] + self.rows)
         return jnp.where(self.real[..., None], picked, 0).sum(axis=-2)
 
     def counts(self) -> jax.Array:

@@ -32,17 +32,11 @@ def network_candidates(config: SweepConfig, viewing: Viewing, shard: tuple[int, 
         for layer in viewing.layers[model.name]
     }
     stored = {key: arrays for key, unit in units.items() if (arrays := unit.load())}
-    wanted = [
-        (model, [layer for layer in viewing.layers[model.name] if (model.name, layer) not in stored]) for model in mine
-    ]
-    jobs = [(model, layers) for model, layers in wanted if layers]
-    extractors = viewing.extractors(jobs, torch_order=False)
-    for model, _ in jobs:
-        patterns = _patterns(model.name, next(extractors), viewing)
-        while patterns:
-            layer, values = patterns.popitem()
-            stored[model.name, layer] = units[model.name, layer].save(_layer_rdm(values, config))
-        del values  # before the next network's are allocated
+    for model in mine:
+        if layers := [layer for layer in viewing.layers[model.name] if (model.name, layer) not in stored]:
+            patterns = _patterns(model.name, viewing.extractor(model, layers, torch_order=False), viewing)
+            for layer in layers:
+                stored[model.name, layer] = units[model.name, layer].save(_layer_rdm(patterns.pop(layer), config))
     return [_checked(*key, stored[key]["rdm"], str(stored[key]["note"])) for key in units]
 
 
@@ -66,10 +60,11 @@ def _patterns(name: str, extractor: models.Extractor, viewing: Viewing) -> dict[
 
 def _layer_rdm(patterns: np.ndarray, config: SweepConfig) -> Arrays:
     try:
-        rdm, note = engine.rdm(patterns, metric=config.metric, zscore=config.zscore, precision=config.precision), ""
+        rdm = engine.rdm(patterns, metric=config.metric, zscore=config.zscore, precision=config.precision)
     except ValueError as error:
-        rdm, note = np.full(len(patterns) * (len(patterns) - 1) // 2, np.nan, np.float32), f"no RDM: {error}"
-    return {"rdm": np.asarray(rdm), "note": np.asarray(note)}
+        missing = np.full(len(patterns) * (len(patterns) - 1) // 2, np.nan, np.float32)
+        return {"rdm": missing, "note": np.asarray(f"no RDM: {error}")}
+    return {"rdm": np.asarray(rdm), "note": np.asarray("")}
 
 
 def _checked(model: str, layer: str, rdm: np.ndarray, note: str) -> Candidate:

@@ -74,8 +74,8 @@ def _intervals(config: SweepConfig, rdms: np.ndarray, brain: np.ndarray, shared:
             unit = Unit(config.work_folder, "bootstrap", rdms, some, config.bootstrap, shared)
             if not (arrays := unit.load()):
                 boot = engine.bootstrap(rdms, some, n=config.bootstrap, **shared)
-                between = {"between_low": boot.difference.low, "between_high": boot.difference.high}
-                arrays = unit.save({"low": boot.low, "high": boot.high, "dropped": boot.dropped} | between)
+                pairwise = {"between_low": boot.difference.low, "between_high": boot.difference.high}
+                arrays = unit.save({"low": boot.low, "high": boot.high, "dropped": boot.dropped} | pairwise)
             parts.append(arrays)
             advance(len(some))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -44,7 +44,7 @@ def sweep(config: SweepConfig) -> io.Results | None:
     with output.locked():
         if not output.is_current():
             _run(config, viewing, inputs, output)
-    return io.read_results(output.store)
+        return io.read_results(output.store)
 
 
 def _run(config: SweepConfig, viewing: Viewing, inputs: Inputs, output: Output) -> None:

@@ -82,7 +82,7 @@ def test_a_killed_run_leaves_the_earlier_file_and_a_recognisable_draft(earlier, 
     assert len(list(tmp_path.glob(io.DRAFTS))) == len(list(tmp_path.iterdir())) - 1 == 1
 
 
-@pytest.mark.parametrize("room", ["100", "100000", "420000", "470000"])
+@pytest.mark.parametrize("room", ["100", "100000", "420000", "440000"])
 def test_a_full_disk_is_an_error_that_names_the_folder(earlier, tmp_path, room):
     run = write_in_a_process(earlier, room)
     assert (run.returncode, run.stdout.strip(), run.stderr) == (0, f"{errno.EFBIG} {tmp_path}", "")

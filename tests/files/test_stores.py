@@ -49,7 +49,7 @@ def test_tables_and_arrays_can_be_left_unread(store):
 
 def test_bare_h5py_opens_a_store_and_labels_are_data_not_paths(store):
     with h5py.File(store) as file:
-        assert dict(file.attrs) == {"format": "ventrax", "format_version": 1, "kind": "sweep"}
+        assert dict(file.attrs) == {"format": b"ventrax", "format_version": 1, "kind": b"sweep"}
         assert (set(file), list(file["tables/scores"])) == ({"arrays", "meta", "tables"}, list(SCORES))
         assert file["tables/scores/region"].asstr()[()].tolist() == LABELS
         assert [axis.label for axis in file["arrays/rdms"].dims] == ["regions", "pairs"]

@@ -67,7 +67,7 @@ def test_names_are_exact_in_the_store_and_never_formulas_in_a_csv(lab, named, no
 def test_the_store_opens_with_bare_h5py_and_says_how_it_was_made(lab, no_figures):
     lab.sweep(seed=5)
     with h5py.File(lab.out / "results.h5") as store:
-        assert dict(store.attrs) == {"format": "ventrax", "format_version": 1, "kind": "sweep"}
+        assert dict(store.attrs) == {"format": b"ventrax", "format_version": 1, "kind": b"sweep"}
         assert [axis.label for axis in store["arrays/layer_rdms"].dims] == ["rdms", "pairs"]
         np.testing.assert_array_equal(store["arrays/layer_rdms"], lab.rdms)
     meta = io.read_results(lab.out).meta
