@@ -99,6 +99,9 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="ventrax")
+    """Each calling thread has its own, so that its blocks never wait behind another's."""
+    pools = vars(_stream).setdefault("pools", {})
+    if threads not in pools:
+        pools[threads] = ThreadPoolExecutor(threads, thread_name_prefix="ventrax")
+    return pools[threads]

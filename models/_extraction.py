@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ventrax import io
-from ventrax.engine._blocks import map_blocks, on_cpu, streams
+from ventrax.engine._blocks import aligned, map_blocks, on_cpu, streams
 from ventrax.engine._kernels import compiler_options
 
 from ._layers import flatten
@@ -118,7 +118,9 @@ class Extractor:
             for batch in _groups(positions, self._first_batch):
                 if stop.is_set():
                     return
-                yield batch, np.stack(_padded([read(order[position]) for position in batch], self._first_batch))
+                # JAX would copy an unaligned array, and then run the program, on a thread that every core shares.
+                together = aligned((self._first_batch, self.size, self.size, 3), np.uint8)
+                yield batch, np.stack(_padded([read(order[at]) for at in batch], len(together)), out=together)
                 if advance:
                     advance(len(batch))
 
@@ -131,7 +133,7 @@ class Extractor:
                 raise
 
         # Runs are cut between rows, so that a mean is summed by one core in one order.
-        shares = np.linspace(0, len(order), streams() + 1)[1:] if len(order) else []
+        shares = np.linspace(0, len(order), streams() + 1 if len(order) else 0)[1:]
         cuts = np.unique(ends[np.searchsorted(ends, shares)])
         try:
             list(map_blocks(stream, [range(*run) for run in itertools.pairwise([0, *cuts])]))

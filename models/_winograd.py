@@ -42,7 +42,7 @@ def convolve(
     x: Float[Array, "images height width inputs"], filters: Float[Array, "36 inputs outputs"]
 ) -> Float[Array, "images height width outputs"]:
     """Stride 1, with one pixel of zeros on each side."""
-    images, height, width, inputs = x.shape
+    images, height, width, _ = x.shape
     rows, columns = -(-height // TILE), -(-width // TILE)
     # Bands of rows keep the transformed patches in cache, but each reads all the filters again.
     most = max(1, int(rows * columns / (BAND * max(filters.shape[1:]))))
@@ -54,14 +54,14 @@ def convolve(
     if bands == 1:
         return _unpadded(x, filters)[:, :height, :width]
 
-    def band(at: Array) -> Array:
+    def band(at: Array, y: Array) -> Array:
         corner = at // bands, at % bands * TILE * rows, 0, 0
-        return _unpadded(
-            lax.dynamic_slice(x, corner, (1, TILE * rows + 2, *x.shape[2:]), allow_negative_indices=False), filters
-        )
+        patch = lax.dynamic_slice(x, corner, (1, TILE * rows + 2, *x.shape[2:]), allow_negative_indices=False)
+        return lax.dynamic_update_slice(y, _unpadded(patch, filters), corner, allow_negative_indices=False)
 
-    y = lax.map(band, np.arange(images * bands, dtype=np.int32))
-    return y.reshape(images, -1, *y.shape[3:])[:, :height, :width]
+    # Filled from x: XLA would hand a constant, and all that follows it, to a thread that every core shares.
+    y = lax.broadcast(x[0, 0, 0, 0], (images, TILE * rows * bands, TILE * columns, filters.shape[2]))
+    return lax.fori_loop(0, images * bands, band, y)[:, :height, :width]
 
 
 def _unpadded(x: Array, filters: Array) -> Array:

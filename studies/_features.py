@@ -55,9 +55,8 @@ def _write(store: io.StoreWriter, viewing: Viewing, output: Output) -> None:
 
     images = viewing.images
     rows: list[tuple[object, ...]] = []
-    for model in viewing.models:
-        layers = viewing.layers[model.name]
-        extractor = viewing.extractor(model, layers, torch_order=True)
+    jobs = [(model, viewing.layers[model.name]) for model in viewing.models]
+    for (model, layers), extractor in zip(jobs, viewing.extractors(jobs, torch_order=True), strict=True):
         require_disk(output.folder, 4 * len(images.paths) * sum(extractor.widths.values()))
         datasets = {}
         for layer in layers:
@@ -66,7 +65,6 @@ def _write(store: io.StoreWriter, viewing: Viewing, output: Output) -> None:
             rows.append((model.name, layer, width, name, model.source, model.digest))
         with task(model.name, len(images.paths), "images") as advance:
             extractor.run(viewing.pixels[str(extractor.size)], datasets, advance=advance)
-        del extractor  # before the next network's weights are read
     store.table("layers", pd.DataFrame(rows, columns=["model", "layer", "units", "array", "weights", "digest"]))
     conditions = np.array(images.conditions)[list(images.condition_of)]
     store.table("images", pd.DataFrame({"id": images.ids, "condition": conditions}))

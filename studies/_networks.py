@@ -1,7 +1,7 @@
 """What the commands that show images to networks share: checked inputs, and networks made ready ahead of use."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -80,10 +80,19 @@ class Viewing:
         with ThreadPoolExecutor(1) as pool:
             decoding = pool.submit(lambda: self.pixels)
             weights = max((model.file.stat().st_size for model in self.models if model.file), default=0)
-            with touching_memory(min(3 * weights, self.budget // 2)):
+            with touching_memory(min(5 * weights // 2, self.budget // 2)):
                 _ = self.layers
             decoding.result()
 
-    def extractor(self, model: "Model", layers: Sequence[str], *, torch_order: bool) -> "Extractor":
-        net = models.load(model, layers=layers, precision=self.config.precision)
-        return models.Extractor(net, layers, torch_order=torch_order)
+    def extractors(self, jobs: Sequence[tuple["Model", Sequence[str]]], *, torch_order: bool) -> Iterator["Extractor"]:
+        """Each network, loaded and compiled while the one before it is in use."""
+
+        def ready(model: "Model", layers: Sequence[str]) -> "Extractor":
+            net = models.load(model, layers=layers, precision=self.config.precision)
+            return models.Extractor(net, layers, torch_order=torch_order)
+
+        with ThreadPoolExecutor(1) as pool:
+            coming = [pool.submit(ready, *job) for job in jobs[:1]]
+            for at in range(len(jobs)):
+                coming += [pool.submit(ready, *job) for job in jobs[at + 1 : at + 2]]
+                yield coming.pop(0).result()

@@ -58,7 +58,8 @@ def touching_memory(size: int) -> Iterator[None]:
     done = threading.Event()
 
     def touch() -> None:
-        memory = np.empty(size if _in_command and _GLIBC else 0, np.uint8)
+        # The untouched half costs nothing, and keeps the heap in one piece.
+        memory = np.empty(2 * size if _in_command and _GLIBC else 0, np.uint8)[:size]
         for start in itertools.takewhile(lambda _: not done.is_set(), range(0, len(memory), 2**25)):
             memory[start : start + 2**25 : 2**12] = 0
 

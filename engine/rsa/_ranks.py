@@ -55,7 +55,8 @@ def sort_words(words: Array) -> np.ndarray:
 def sort_integers(keys: Array, payload: Array, packing: Packing) -> tuple[Array, Array]:
     """Sorts rows by `keys`, then by `payload`."""
     if namespace(keys, payload) is jnp:
-        return tuple(lax.sort(jnp.broadcast_arrays(keys, payload), num_keys=2))
+        keys, payload = lax.sort(jnp.broadcast_arrays(keys, payload), num_keys=2)
+        return keys, payload
     return packing.unpack(sort_words(packing.pack(keys, payload)))
 
 

@@ -32,11 +32,15 @@ def network_candidates(config: SweepConfig, viewing: Viewing, shard: tuple[int, 
         for layer in viewing.layers[model.name]
     }
     stored = {key: arrays for key, unit in units.items() if (arrays := unit.load())}
-    for model in mine:
-        if layers := [layer for layer in viewing.layers[model.name] if (model.name, layer) not in stored]:
-            patterns = _patterns(model.name, viewing.extractor(model, layers, torch_order=False), viewing)
-            for layer in layers:
-                stored[model.name, layer] = units[model.name, layer].save(_layer_rdm(patterns.pop(layer), config))
+    wanted = [
+        (model, [layer for layer in viewing.layers[model.name] if (model.name, layer) not in stored]) for model in mine
+    ]
+    jobs = [(model, layers) for model, layers in wanted if layers]
+    extractors = viewing.extractors(jobs, torch_order=False)
+    for model, layers in jobs:
+        patterns = _patterns(model.name, next(extractors), viewing)
+        for layer in layers:
+            stored[model.name, layer] = units[model.name, layer].save(_layer_rdm(patterns.pop(layer), config))
     return [_checked(*key, stored[key]["rdm"], str(stored[key]["note"])) for key in units]
 
 

@@ -1,6 +1,8 @@
 """`run_sweep`, from its inputs to its files."""
 
 import functools
+import importlib
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +50,19 @@ def sweep(config: SweepConfig) -> io.Results | None:
 
 
 def _run(config: SweepConfig, viewing: Viewing, inputs: Inputs, output: Output) -> None:
-    from ._analysis import analyse
     from ._candidates import given_candidates, network_candidates
+
+    # pandas and matplotlib are imported once the networks are running, which leaves the interpreter free.
+    importing = threading.Timer(1, importlib.import_module, ["._report", __package__])
+    importing.start()
+    try:
+        candidates = network_candidates(config, viewing, None) + given_candidates(inputs)
+    finally:
+        importing.cancel()
+        importing.join()
+    from ._analysis import analyse
     from ._report import render
 
-    candidates = network_candidates(config, viewing, None) + given_candidates(inputs)
     results = analyse(config, viewing, inputs, candidates)
     writers: dict[str, Any] = {
         f"{name}.csv": functools.partial(io.write_csv, frame=results.tables[name]) for name in TABLES
