@@ -17,22 +17,27 @@ from .rsa._noise import noise_covariance
 from .rsa._permutation import PermutationTest, is_exact, join_tests, permutation_test
 from .rsa._permuted_ceiling import PermutedCeiling, join_ceilings, permuted_ceiling
 from .rsa._rdm import rdm
+from .synthesis._optimisers import OPTIMIZERS
+from .synthesis._synthesize import Synths, gram_loss, synthesize
 
 __all__ = [
     "METHODS",
     "METRICS",
+    "OPTIMIZERS",
     "POOLINGS",
     "Bootstrap",
     "Interval",
     "NoiseCeiling",
     "PermutationTest",
     "PermutedCeiling",
+    "Synths",
     "best_layers",
     "bootstrap",
     "compare",
     "correspondence",
     "explained_variance",
     "fdr",
+    "gram_loss",
     "is_exact",
     "join_ceilings",
     "join_tests",
@@ -43,5 +48,6 @@ __all__ = [
     "permutations",
     "permuted_ceiling",
     "rdm",
+    "synthesize",
     "verdict",
 ]

@@ -35,6 +35,10 @@ def streams() -> int:
     return _cores() if on_cpu() else 2
 
 
+def in_stream() -> bool:
+    return getattr(_stream, "busy", False)
+
+
 def is_traced(*arrays: Any) -> bool:
     return any(isinstance(array, jax.core.Tracer) for array in arrays)
 
@@ -62,7 +66,7 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, trac
     blocks = iter(blocks)
     first = list(itertools.islice(blocks, 2))
     blocks = itertools.chain(first, blocks)
-    if traced or len(first) < 2 or getattr(_stream, "busy", False):
+    if traced or len(first) < 2 or in_stream():
         yield from map(work, blocks)
         return
     device = jax.default_device.value

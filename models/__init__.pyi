@@ -6,3 +6,7 @@ from ._extraction import extract as extract
 from ._loading import check as check
 from ._loading import load as load
 from ._network import Network as Network
+from ._textures import Features as Features
+from ._textures import load_texture_model as load_texture_model
+from ._textures import map_layers as map_layers
+from ._textures import matched_layers as matched_layers

@@ -1,5 +1,6 @@
 """Convolution, with the filters laid out for the fastest algorithm that the device has."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -38,3 +39,19 @@ def convolve(x: Float[Array, "images height width inputs"], filters: Array, stri
         precision="highest",
         preferred_element_type=jnp.float32,
     )
+
+
+@jax.custom_vjp
+def convolve_both_ways(x: Float[Array, "images height width inputs"], filters: Array, reverse: Array) -> Array:
+    """`convolve` at stride 1. Its gradient is a convolution by `reverse`, as fast as itself; the filters get none."""
+    return convolve(x, filters, 1)
+
+
+convolve_both_ways.defvjp(
+    lambda x, filters, reverse: (convolve(x, filters, 1), reverse),
+    lambda reverse, slope: (convolve(slope, reverse, 1), None, None),
+)
+
+
+def reverse_of(kernel: Float[np.ndarray, "outputs inputs height width"]) -> np.ndarray:
+    return kernel.swapaxes(0, 1)[:, :, ::-1, ::-1]

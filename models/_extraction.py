@@ -118,7 +118,7 @@ class Extractor:
             for batch in _groups(positions, self._first_batch):
                 if stop.is_set():
                     return
-                # JAX would copy an unaligned array, and then run the program, on a thread that every core shares.
+                # JAX would copy an unaligned array, and then run the program, on another thread.
                 together = aligned((self._first_batch, self.size, self.size, 3), np.uint8)
                 yield batch, np.stack(_padded([read(order[at]) for at in batch], len(together)), out=together)
                 if advance:

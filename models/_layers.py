@@ -1,6 +1,7 @@
 """The layers that networks are made of. Feature maps are `[images, height, width, channels]`."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
@@ -13,7 +14,7 @@ from jaxtyping import Array
 from ventrax.engine._precision import factor_type
 
 from ._checkpoints import Tensor
-from ._convolution import convolve, lay_out
+from ._convolution import convolve, convolve_both_ways, lay_out, reverse_of
 
 # In a tensor's shape: as many classes as the checkpoint has.
 CLASSES = -1
@@ -31,11 +32,14 @@ class Weighted(nnx.Module):
 
 
 class Conv(Weighted):
-    """A convolution with a bias, or with the batch normalisation `norm` folded into it."""
+    """A convolution with a bias, or with the batch normalisation `norm` folded into it.
+
+    If `both_ways` is set before it is filled, it also keeps the filters that make its input's gradient fast.
+    """
 
     def __init__(self, key: str, inputs: int, outputs: int, size: int, stride: int = 1, norm: str = "") -> None:
         self.key, self.norm, self.stride = key, norm, stride
-        self.shape = (outputs, inputs, size, size)
+        self.shape, self.both_ways = (outputs, inputs, size, size), False
 
     def tensors(self) -> dict[str, Tensor]:
         vectors = {"bias": "bias"}
@@ -52,8 +56,12 @@ class Conv(Weighted):
             kernel, bias = kernel * gain[:, None, None, None], bias - tensors["mean"] * gain
         self.filters = nnx.Param(lay_out(kernel, self.stride, precision))
         self.bias = nnx.Param(jax.device_put(bias))
+        if self.both_ways:
+            self.reverse = nnx.Param(lay_out(reverse_of(kernel), 1, precision))
 
     def __call__(self, x: Array) -> Array:
+        if self.both_ways:
+            return convolve_both_ways(x, self.filters[...], self.reverse[...]) + self.bias[...]
         return convolve(x, self.filters[...], self.stride) + self.bias[...]
 
 
@@ -98,19 +106,52 @@ class MaxPool:
     padding: int = 0
 
     def __call__(self, x: Array) -> Array:
-        # The maximum of shifted slices is vectorised on a CPU; reduce_window is not.
-        if self.padding:
-            margin = (self.padding, self.padding, 0)
-            x = lax.optimization_barrier(lax.pad(x, np.float32(-np.inf), [(0, 0, 0), margin, margin, (0, 0, 0)]))
-        for axis in (1, 2):
-            reach = x.shape[axis] - self.size + 1
-            shifts = (lax.slice_in_dim(x, shift, shift + reach, self.stride, axis) for shift in range(self.size))
-            x = functools.reduce(lax.max, shifts)
+        return _pooled(_padded(x, self.padding, -np.inf), self.size, self.stride, lax.max)
+
+
+@dataclass(frozen=True)
+class AveragePool:
+    """Padding counts as zeros. Without any, an odd side is completed by its last cell, so that no pixel goes unseen."""
+
+    size: int
+    stride: int
+    padding: int = 0
+
+    def __call__(self, x: Array) -> Array:
+        if not self.padding:
+            x = jnp.pad(x, [(0, 0), *((0, (self.size - side) % self.stride) for side in x.shape[1:3]), (0, 0)], "edge")
+        if self.size == self.stride and not self.padding:
+            return _tile_sums(x, self.size) / self.size**2
+        return _pooled(_padded(x, self.padding, 0), self.size, self.stride, lax.add) / self.size**2
+
+
+def _padded(x: Array, padding: int, value: float) -> Array:
+    if not padding:
         return x
+    margin = (padding, padding, 0)
+    return lax.optimization_barrier(lax.pad(x, np.float32(value), [(0, 0, 0), margin, margin, (0, 0, 0)]))
 
 
-def relu(x: Array) -> Array:
-    return lax.max(x, np.float32(0))
+def _pooled(x: Array, size: int, stride: int, combine: Callable[[Array, Array], Array]) -> Array:
+    # Combining shifted slices is vectorised on a CPU; reduce_window is not.
+    for axis in (1, 2):
+        reach = x.shape[axis] - size + 1
+        x = functools.reduce(combine, (lax.slice_in_dim(x, at, at + reach, stride, axis) for at in range(size)))
+    return x
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _tile_sums(x: Array, size: int) -> Array:
+    return _pooled(x, size, size, lax.add)
+
+
+_tile_sums.defvjp(
+    lambda x, size: (_tile_sums(x, size), None),
+    lambda size, _, slope: (slope.repeat(size, axis=1).repeat(size, axis=2),),
+)
+
+
+relu = jax.nn.relu
 
 
 def global_average(x: Array) -> Array:

@@ -24,9 +24,12 @@ def load(name: str | Model, *, layers: Sequence[str] | None = None, precision: s
         layers: If given, the network ends with the stage that holds the last of them, and later weights are not read.
         precision: `exact` for float32 products, `fast` for bfloat16 products with float32 sums.
     """
-    factor_type(precision)
     model = resolve(name) if isinstance(name, str) else name
-    net = _build(model)
+    return filled(build(model), model, layers, precision)
+
+
+def filled(net: Network, model: Model, layers: Sequence[str] | None, precision: str) -> Network:
+    factor_type(precision)
     checkpoint, names = _open(model, net)
     if layers:
         net.stages = nnx.List(net.stages_to(net.select(layers)))
@@ -41,12 +44,12 @@ def load(name: str | Model, *, layers: Sequence[str] | None = None, precision: s
 
 def check(model: Model) -> Network:
     """The network without its weights, once the checkpoint's names and shapes are found to fit it."""
-    net = _build(model)
+    net = build(model)
     _open(model, net)
     return net
 
 
-def _build(model: Model) -> Network:
+def build(model: Model) -> Network:
     architecture = model.architecture
     first, *rest = pkgutil.resolve_name(f"{__package__}.networks.{architecture.build}")()
     return Network(model.name, architecture.size, [{"input": Normalise(*architecture.normalisation)} | first, *rest])

@@ -59,7 +59,7 @@ def convolve(
         patch = lax.dynamic_slice(x, corner, (1, TILE * rows + 2, *x.shape[2:]), allow_negative_indices=False)
         return lax.dynamic_update_slice(y, _unpadded(patch, filters), corner, allow_negative_indices=False)
 
-    # Filled from x: XLA would hand a constant, and all that follows it, to a thread that every core shares.
+    # Filled from x: XLA would hand a constant, and all that follows it, to another thread.
     y = lax.broadcast(x[0, 0, 0, 0], (images, TILE * rows * bands, TILE * columns, filters.shape[2]))
     return lax.fori_loop(0, images * bands, band, y)[:, :height, :width]
 

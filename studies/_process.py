@@ -23,8 +23,7 @@ def tune_process() -> None:
     """The user's own environment variables win."""
     global _in_command
     _in_command = True
-    # Every core runs a stream of its own, which threads inside XLA or BLAS would only interrupt.
-    os.environ.setdefault("PJRT_NPROC", "1")
+    # Every core runs a stream of its own, which threads inside BLAS would only interrupt.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # A stream needs the interpreter between two programs, and should not wait 5 ms for it.

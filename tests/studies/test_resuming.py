@@ -114,7 +114,7 @@ def alter(path):
         next(iter(file["arrays"].values()))[...] = 7
 
 
-@pytest.mark.parametrize("damage", [alter, lambda path: os.truncate(path, 3000), lambda path: path.write_bytes(b"")])
+@pytest.mark.parametrize("damage", [alter, lambda path: os.truncate(path, 1000), lambda path: path.write_bytes(b"")])
 def test_damaged_units_are_computed_again(lab, damage):
     lab.sweep()
     before = tables(lab)

@@ -1,0 +1,1 @@
+"""Images that match the Gram matrices of a photograph's features."""

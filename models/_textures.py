@@ -1,0 +1,63 @@
+"""A network as the feature function of a synthesis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+from flax import nnx
+from jaxtyping import Array
+
+from ventrax import io
+
+from ._catalog import Model, resolve
+from ._layers import AveragePool, Conv, Linear, MaxPool, global_average, relu
+from ._loading import build, filled
+from ._network import Network
+
+
+@dataclass(frozen=True)
+class Features:
+    """A feature function for `engine.synthesize`, whose `params` is the network. Equal ones share compiled programs."""
+
+    layers: tuple[str, ...]
+
+    def __call__(self, net: Network, images: jax.Array) -> dict[str, Array]:
+        return net(images, self.layers)
+
+
+def load_texture_model(
+    name: str | Model, layer: str, *, pooling: str = "average", precision: str = "exact"
+) -> tuple[Features, Network]:
+    """The feature function and its parameters that match a network up to `layer`, at any image size.
+
+    Args:
+        name: As in `load`.
+        layer: The deepest layer matched. See `matched_layers`.
+        pooling: `average` replaces max pooling, as is usual in synthesis; `max` leaves the network as it was trained.
+    """
+    model = resolve(name) if isinstance(name, str) else name
+    net = build(model)
+    layers = matched_layers(net, layer)
+    if io.choose(pooling, ("average", "max"), "pooling") == "average":
+        for stage in net.stages:
+            stage.steps = nnx.List(
+                [AveragePool(**vars(step)) if isinstance(step, MaxPool) else step for step in stage.steps]
+            )
+    for _, module in nnx.iter_modules(net):
+        if isinstance(module, Conv):
+            module.both_ways = module.stride == 1
+    return Features(layers), filled(net, model, layers, precision)
+
+
+def map_layers(net: Network) -> Sequence[str]:
+    """The layers from the first ReLU on whose outputs are feature maps."""
+    steps = [step for stage in net.stages for step in stage.steps]
+    flat = next(at for at, step in enumerate(steps) if step is global_average or isinstance(step, Linear))
+    return net.layers[steps.index(relu) : flat]
+
+
+def matched_layers(net: Network, layer: str) -> tuple[str, ...]:
+    """The first ReLU, each default layer before `layer`, and `layer` itself."""
+    valid = map_layers(net)
+    before = valid[: valid.index(io.choose(layer, valid, f"layer of {net.name}"))]
+    return (*(name for name in before if name == valid[0] or name in net.default_layers), layer)
