@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("sweep", "inference", "calibration")
+NAMES = ("sweep", "inference", "calibration", "synthesis")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", default=NAMES, help=f"from {', '.join(NAMES)}; by default all")

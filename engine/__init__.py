@@ -18,9 +18,11 @@ from .rsa._permutation import PermutationTest, is_exact, join_tests, permutation
 from .rsa._permuted_ceiling import PermutedCeiling, join_ceilings, permuted_ceiling
 from .rsa._rdm import rdm
 from .synthesis._optimisers import OPTIMIZERS
-from .synthesis._synthesize import Synths, gram_loss, synthesize
+from .synthesis._search import Search
+from .synthesis._synthesize import MAX_GRID, Synths, batch_size, gram_loss, synthesize
 
 __all__ = [
+    "MAX_GRID",
     "METHODS",
     "METRICS",
     "OPTIMIZERS",
@@ -30,7 +32,9 @@ __all__ = [
     "NoiseCeiling",
     "PermutationTest",
     "PermutedCeiling",
+    "Search",
     "Synths",
+    "batch_size",
     "best_layers",
     "bootstrap",
     "compare",

@@ -7,7 +7,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
@@ -36,7 +36,13 @@ def streams() -> int:
 
 
 def in_stream() -> bool:
-    return getattr(_stream, "busy", False)
+    return hasattr(_stream, "abandoned")
+
+
+def stop_if_abandoned() -> None:
+    """Ends a long block once nobody waits for it, as after Ctrl-C."""
+    if in_stream() and _stream.abandoned.is_set():
+        raise CancelledError
 
 
 def is_traced(*arrays: Any) -> bool:
@@ -69,10 +75,10 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, trac
     if traced or len(first) < 2 or in_stream():
         yield from map(work, blocks)
         return
-    device = jax.default_device.value
+    device, abandoned = jax.default_device.value, threading.Event()
 
     def run(block: Block) -> Result:
-        _stream.busy = True
+        _stream.abandoned = abandoned
         with jax.default_device(device):
             return jax.block_until_ready(work(block))
 
@@ -86,6 +92,7 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, trac
         while waiting:
             yield waiting.popleft().result()
     finally:
+        abandoned.set()
         for future in waiting:
             future.cancel()
 

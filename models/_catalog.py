@@ -55,6 +55,13 @@ class Model:
     def architecture(self) -> Architecture:
         return NETWORKS[self.family]
 
+    @property
+    def description(self) -> dict[str, object]:
+        """What a store records of it."""
+        weights = {"weights": self.source, "digest": self.digest, "random": self.file is None}
+        known = {"size": self.architecture.size, "reference": self.architecture.reference}
+        return {"name": self.name, "family": self.family} | weights | known
+
 
 def resolve(name: str) -> Model:
     """Finds the weights of `network`, `network@owner/repository`, `network@path` or `network@random`.

@@ -1,5 +1,7 @@
 """Convolution, with the filters laid out for the fastest algorithm that the device has."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +17,7 @@ from . import _winograd
 def lay_out(kernel: Float[np.ndarray, "outputs inputs height width"], stride: int, precision: str) -> Array:
     """The filters that `convolve` takes. An accelerator's own library picks its algorithm, so it gets them plain."""
     kernel = np.ascontiguousarray(kernel.transpose(2, 3, 1, 0))
-    if on_cpu() and kernel.shape[:2] == (3, 3) and stride == 1 and kernel.shape[2] >= 32:
+    if on_cpu() and kernel.shape[:2] == (3, 3) and stride == 1 and min(kernel.shape[2:]) >= 32:
         # Float32 at either precision: the transforms would magnify bfloat16's rounding a hundredfold.
         return jnp.asarray(_winograd.transform_filters(kernel))
     return jnp.asarray(kernel.astype(factor_type(precision), copy=False))
@@ -30,6 +32,8 @@ def convolve(x: Float[Array, "images height width inputs"], filters: Array, stri
         x = lax.slice(x, (0, 0, 0, 0), x.shape, (1, stride, stride, 1))
         y = lax.dot(x.reshape(-1, x.shape[3]), filters[0, 0], precision="highest", preferred_element_type=jnp.float32)
         return y.reshape(*x.shape[:3], -1)
+    if on_cpu() and stride == 1 and filters.shape[3] <= 4:
+        return _to_few_channels(x, filters)
     return lax.conv_general_dilated(
         x,
         filters,
@@ -39,6 +43,18 @@ def convolve(x: Float[Array, "images height width inputs"], filters: Array, stri
         precision="highest",
         preferred_element_type=jnp.float32,
     )
+
+
+def _to_few_channels(x: Array, filters: Array) -> Array:
+    """As for the gradient of pixels: one product for all taps, whose results are then shifted into place."""
+    (size, _, inputs, outputs), (_, height, width, _) = filters.shape, x.shape
+    taps = convolve(x, filters.transpose(2, 0, 1, 3).reshape(1, 1, inputs, -1), 1)
+    taps = lax.optimization_barrier(jnp.pad(taps, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)]))
+    shifted = (
+        taps[:, a : a + height, b : b + width, at * outputs : (at + 1) * outputs]
+        for at, (a, b) in enumerate(np.ndindex(size, size))
+    )
+    return functools.reduce(lax.add, shifted)
 
 
 @jax.custom_vjp

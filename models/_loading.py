@@ -10,7 +10,7 @@ from ventrax import io
 from ventrax.engine._blocks import map_blocks
 from ventrax.engine._precision import factor_type
 
-from ._catalog import Model, resolve
+from ._catalog import NETWORKS, Model, resolve
 from ._checkpoints import Checkpoint, RandomTensors, SafetensorsFile, Tensor
 from ._layers import CLASSES, Normalise, Weighted
 from ._network import Network
@@ -25,7 +25,7 @@ def load(name: str | Model, *, layers: Sequence[str] | None = None, precision: s
         precision: `exact` for float32 products, `fast` for bfloat16 products with float32 sums.
     """
     model = resolve(name) if isinstance(name, str) else name
-    return filled(build(model), model, layers, precision)
+    return filled(build(model.name), model, layers, precision)
 
 
 def filled(net: Network, model: Model, layers: Sequence[str] | None, precision: str) -> Network:
@@ -44,15 +44,16 @@ def filled(net: Network, model: Model, layers: Sequence[str] | None, precision: 
 
 def check(model: Model) -> Network:
     """The network without its weights, once the checkpoint's names and shapes are found to fit it."""
-    net = build(model)
+    net = build(model.name)
     _open(model, net)
     return net
 
 
-def build(model: Model) -> Network:
-    architecture = model.architecture
+def build(name: str) -> Network:
+    """A network that has its layers' names and no weights, which are not even looked for."""
+    architecture = NETWORKS[io.choose(name.partition("@")[0], NETWORKS, "network")]
     first, *rest = pkgutil.resolve_name(f"{__package__}.networks.{architecture.build}")()
-    return Network(model.name, architecture.size, [{"input": Normalise(*architecture.normalisation)} | first, *rest])
+    return Network(name, architecture.size, [{"input": Normalise(*architecture.normalisation)} | first, *rest])
 
 
 def _weighted(net: Network) -> list[Weighted]:

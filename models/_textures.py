@@ -25,24 +25,20 @@ class Features:
         return net(images, self.layers)
 
 
-def load_texture_model(
-    name: str | Model, layer: str, *, pooling: str = "average", precision: str = "exact"
-) -> tuple[Features, Network]:
+def load_texture_model(name: str | Model, layer: str, *, precision: str = "exact") -> tuple[Features, Network]:
     """The feature function and its parameters that match a network up to `layer`, at any image size.
+
+    Average pooling replaces max pooling, whose gradient leaves a pattern in the image.
 
     Args:
         name: As in `load`.
         layer: The deepest layer matched. See `matched_layers`.
-        pooling: `average` replaces max pooling, as is usual in synthesis; `max` leaves the network as it was trained.
     """
     model = resolve(name) if isinstance(name, str) else name
-    net = build(model)
+    net = build(model.name)
     layers = matched_layers(net, layer)
-    if io.choose(pooling, ("average", "max"), "pooling") == "average":
-        for stage in net.stages:
-            stage.steps = nnx.List(
-                [AveragePool(**vars(step)) if isinstance(step, MaxPool) else step for step in stage.steps]
-            )
+    for stage in net.stages:
+        stage.steps = nnx.List([AveragePool(**vars(x)) if isinstance(x, MaxPool) else x for x in stage.steps])
     for _, module in nnx.iter_modules(net):
         if isinstance(module, Conv):
             module.both_ways = module.stride == 1

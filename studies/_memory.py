@@ -14,6 +14,8 @@ from numpy.typing import DTypeLike
 
 from ventrax import io
 
+from ._config import parse_bytes
+
 
 def free_memory() -> int:
     """What the machine has free, or a scheduler's control group allows if that is less."""
@@ -26,6 +28,10 @@ def free_memory() -> int:
                 with contextlib.suppress(OSError, ValueError):  # no such level, or "max"
                     limits.append(int(Path(f"/sys/fs/cgroup/{controller}{folder}", name or "").read_text()))
     return min(limits)
+
+
+def memory_budget(memory: str) -> int:
+    return parse_bytes(memory) or free_memory() // 2
 
 
 def allocate(

@@ -10,8 +10,8 @@ import psutil
 
 from ventrax import io, models
 
-from ._config import NetworkConfig, parse_bytes
-from ._memory import allocate, free_memory
+from ._config import NetworkConfig
+from ._memory import allocate, memory_budget
 from ._process import start_jax, touching_memory
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Viewing:
 
     @functools.cached_property
     def budget(self) -> int:
-        return parse_bytes(self.config.memory) or free_memory() // 2
+        return memory_budget(self.config.memory)
 
     @functools.cached_property
     def pixels(self) -> dict[str, np.ndarray]:

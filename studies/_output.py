@@ -12,7 +12,7 @@ from ventrax import io
 
 from ._progress import say
 
-PACKAGES = ("ventrax", "jax", "jaxlib", "flax", "numpy", "scipy", "pillow", "h5py")
+PACKAGES = ("ventrax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "pillow", "h5py")
 
 
 class Output:
@@ -39,6 +39,7 @@ class Output:
         self.folder, self.kind, self.settings = Path(folder).expanduser(), kind, settings
         self.key, self.overwrite, self.growing = functools.cache(key), overwrite, growing
         self.store, self.companions = self.folder / store, [self.folder / name for name in companions]
+        self._names = list(companions)
         # The hashes of all companions that this command has written here, which tell them from a user's own files.
         self._marker = self.folder / f".ventrax-{kind}"
 
@@ -63,7 +64,8 @@ class Output:
             if before[name] != value and not (name in self.growing and value > before[name])
         ]
         if stored.kind == self.kind and stored.meta.get("key") == self.key():
-            return all(path.is_file() for path in self.companions) and stored.meta["files"] == _digests(self.companions)
+            whole = all(path.is_file() for path in self.companions)
+            return whole and stored.meta["files"] == self._digests(self.companions)
         if not self.overwrite and stored.kind != self.kind:
             raise io.InputError(f"{self.store} holds a finished {stored.kind}; use --overwrite or another --out")
         if not self.overwrite and changed:
@@ -99,15 +101,31 @@ class Output:
 
         The store holds the companions' hashes, so a run that is killed between two renames is mended by the next.
         """
+        obsolete = self._obsolete()
         with io.replacing(self.store, *self.companions) as (draft, *others):
-            for path, other in zip(self.companions, others, strict=True):
-                (writers or {})[path.name](other)
-            files = _digests(others)
+            for name, other in zip(self._names, others, strict=True):
+                (writers or {})[name](other)
+            files = self._digests(others)
             meta = {"key": self.key(), "settings": self.settings, "versions": versions(), "files": files}
             with io.write_store(draft, self.kind, meta) as store:
                 yield store
             if self.companions:
-                self._keep_edits(files)
+                self._keep_edits(list(files.values()))
+        for path in obsolete:
+            path.unlink()
+
+    def _digests(self, paths: Sequence[Path]) -> dict[str, str]:
+        return dict(zip(self._names, map(io.file_digest, paths), strict=True))
+
+    def _obsolete(self) -> list[Path]:
+        """The unedited companions of the present store that the coming one has not."""
+        try:
+            files = io.read_results(self.store, tables=False, arrays=False).meta["files"]
+        except io.InputError:
+            return []
+        paths = {self.folder / name: files[name] for name in files.keys() - self._names}
+        inside = [path for path in paths if path.is_file() and self.folder.resolve() in path.resolve().parents]
+        return [path for path in inside if io.file_digest(path) == paths[path]]
 
     def _keep_edits(self, coming: list[str]) -> None:
         """Copies aside each companion that the user has changed."""
@@ -123,10 +141,6 @@ class Output:
 @functools.cache
 def versions() -> dict[str, str]:
     return {package: importlib.metadata.version(package) for package in PACKAGES}
-
-
-def _digests(paths: Sequence[Path]) -> list[str]:
-    return [io.file_digest(path) for path in paths]
 
 
 def _shown(value: Any) -> str:

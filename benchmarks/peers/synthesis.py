@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import time
 
 import numpy as np
 import torch
@@ -72,19 +71,19 @@ class Loss:
 
 
 def adam(loss, original, goal, most=5001):
-    """The losses and times of the author's recipe on one image, until it reaches `goal`."""
+    """The losses of the author's recipe on one image, until it reaches `goal`."""
     image = (original.mean(dim=(2, 3), keepdim=True) + torch.randn(original.shape) / 255).requires_grad_()
     optimiser, history = torch.optim.Adam([image], 2 / 255, eps=1e-16, fused=True), []
-    while len(history) < most and not (history and history[-1][0] <= goal):
+    while len(history) < most and not (history and history[-1] <= goal):
         optimiser.zero_grad()
         value = loss.squares(image).sum()
         value.backward()
         optimiser.step()
-        history.append((value.item(), time.perf_counter()))
+        history.append(value.item())
     return history
 
 
-def lbfgs(loss, original, goal, most=1000):
+def lbfgs(loss, original, start, goal, most=1000):
     """The same with `torch.optim.LBFGS`, given ventrax's own coordinates and start."""
     _, _, height, width = original.shape
     frequency = torch.hypot(torch.arange(height)[:, None] / (2 * height), torch.arange(width) / (2 * width))
@@ -97,7 +96,7 @@ def lbfgs(loss, original, goal, most=1000):
     variances, axes = torch.linalg.eigh(original[0].flatten(1).cov())
     colours = axes * variances.clamp(min=0.09 * variances[-1]).sqrt() @ axes.T
     centre = original.mean(dim=(2, 3), keepdim=True)
-    point = (torch.randn(3, height, width) * (0.06 + 1.2 * torch.exp(-((frequency / 0.1) ** 2)))).requires_grad_()
+    point = torch.tensor(start).view(height, width, 3).permute(2, 0, 1).contiguous().requires_grad_()
     optimiser = torch.optim.LBFGS(
         [point], 1, most, most, tolerance_grad=0, tolerance_change=0, history_size=16, line_search_fn="strong_wolfe"
     )
@@ -107,7 +106,7 @@ def lbfgs(loss, original, goal, most=1000):
         optimiser.zero_grad()
         free = centre + (colours @ (down.T @ (point * gain) @ across).flatten(1)).view_as(original)
         value = loss.squares(free.clamp(0, 1)).sum() + (free - free.clamp(0, 1)).square().mean()
-        history.append((value.item(), time.perf_counter()))
+        history.append(value.item())
         if value <= goal:
             raise StopIteration
         (1e6 * value).backward()  # torch skips curvature pairs below a fixed 1e-10

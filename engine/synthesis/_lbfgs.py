@@ -23,7 +23,7 @@ class Memory(NamedTuple):
         slope: The gradient at the best point.
         pairs: `[2, PAIRS, values]`, steps and the changes of gradient that they made, scaled to a product of 1.
         products: `[2, PAIRS, PAIRS]`, of each step, and each change, with each change that is not older.
-        count: The number of pairs ever stored; they fill a ring.
+        stored: The number of pairs ever stored; they fill a ring.
         scale: The inverse curvature in directions that no pair covers.
         reach: The share of a full step that is taken.
     """
@@ -31,7 +31,7 @@ class Memory(NamedTuple):
     slope: Array
     pairs: Array
     products: Array
-    count: Array
+    stored: Array
     scale: Array
     reach: Array
 
@@ -47,7 +47,7 @@ def propose(memory: Memory, best: Array, trial: Array, slope: Array, better: Arr
     curvature, square = (step * change).sum(), (change**2).sum()
     useful = curvature > 1e-6 * jnp.sqrt((step**2).sum() * square)
     pair = jnp.where(useful, jnp.stack([step, change]) * curvature**-0.5, 0)
-    slot, count = memory.count % PAIRS, memory.count + useful
+    slot, count = memory.stored % PAIRS, memory.stored + useful
     pairs = memory.pairs.at[:, slot].set(pair)
     best, slope = jnp.where(better, trial, best), jnp.where(better, slope, memory.slope)
     guess = FIRST / jnp.sqrt((slope**2).mean() + 1e-30)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
-from .._blocks import block_size, map_blocks, spans
+from .._blocks import block_size, map_blocks, spans, stop_if_abandoned
 from .._precision import factor_type
 from ._grams import relative_error
 from ._optimisers import OPTIMIZERS
@@ -18,6 +19,8 @@ from ._search import MARKS, FeatureFunction, Search, Task, advance, begin, evalu
 from ._spaces import space_of
 
 MAX_GRID = 16
+# The largest error of a search that is called converged.
+TOLERANCE = 0.1
 # A compiled call cannot be interrupted, so it is kept to about this long.
 CALL_SECONDS = 1.5
 WATCH_SECONDS = 30.0
@@ -30,8 +33,8 @@ class Synths(NamedTuple):
         images: `[..., samples, height, width, channels]`, in 8-bit steps: uint8, or from 0 to 1 if the originals are.
         errors: `[..., samples, layers]`, |G - target| / |target| of those very images, over all regions.
         steps: `[..., samples]`, the evaluations made, earlier calls included.
-        stop: `[..., samples]`: `converged`; `stalled`, if the loss has stopped falling with an error above the
-            tolerance; or `steps`, if they ran out first.
+        stop: `[..., samples]`: `converged`; `stalled`, if the loss has stopped falling with an error above
+            10%; or `steps`, if they ran out first.
         state: One entry for each synth, in flat order, to go on from.
         layers: The keys, or the positions, of the feature function's maps.
         losses: `[..., samples, marks]`, the lowest loss after each of `marks` steps; past the end, the final one.
@@ -61,7 +64,6 @@ def synthesize(
     steps: int | ArrayLike | None = None,
     state: Sequence[Search | None] | None = None,
     optimizer: str = "lbfgs",
-    tolerance: float = 0.1,
     precision: str = "exact",
     watch: Callable[[int, Search], None] | None = None,
 ) -> Synths:
@@ -79,7 +81,6 @@ def synthesize(
         steps: At most this many more evaluations. By default, up to the optimiser's limit.
         state: From an earlier call with the same arguments. An entry that is `None` starts afresh.
         optimizer: `lbfgs` or `adam`.
-        tolerance: The largest error of a search that is called converged. It does not change the images.
         precision: That of the Gram matrices; the feature function has its own.
         watch: Called every 30 s with each unfinished synth's flat position and state, perhaps from several threads.
     """
@@ -120,7 +121,7 @@ def synthesize(
         return np.reshape(values, shape + np.shape(values[0]))
 
     over, made, losses = (shaped([getattr(x, name) for x in searches]) for name in ("over", "steps", "losses"))
-    stop = np.where(over, np.where(shaped(errors).max(axis=-1) <= tolerance, "converged", "stalled"), "steps")
+    stop = np.where(over, np.where(shaped(errors).max(axis=-1) <= TOLERANCE, "converged", "stalled"), "steps")
     pixels = shaped(images) if originals.dtype == np.uint8 else shaped(images) / np.float32(255)
     return Synths(pixels, shaped(errors), made, stop, searches, layers, losses, MARKS, size)
 
@@ -214,6 +215,7 @@ def _run(
     search = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *searches))
     stride, shown = 1, time.monotonic()
     while (~np.asarray(search.over) & (np.asarray(search.steps) < until)).any():
+        stop_if_abandoned()
         if time.monotonic() - shown > WATCH_SECONDS:
             show(_apart(search))
             shown = time.monotonic()
@@ -227,7 +229,7 @@ def _run(
 
 @jax.jit
 def _errors(found: list[Any], targets: list[Any]) -> jax.Array:
-    return jax.numpy.stack([relative_error(*pair) for pair in zip(found, targets, strict=True)], axis=1)
+    return jnp.stack([relative_error(*pair) for pair in zip(found, targets, strict=True)], axis=1)
 
 
 def _apart(batch: Search) -> list[Search]:

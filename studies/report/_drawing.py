@@ -86,5 +86,13 @@ def png(pixels: np.ndarray) -> str:
     return _data_uri("image/png", content)
 
 
+def preview(pixels: np.ndarray, side: int = 256) -> str:
+    """A photograph, no larger than `side`."""
+    content, image = io.BytesIO(), Image.fromarray(pixels)
+    image.thumbnail((side, side))
+    image.save(content, "JPEG", quality=92, subsampling=0)
+    return _data_uri("image/jpeg", content)
+
+
 def _data_uri(kind: str, content: io.BytesIO) -> str:
     return f"data:{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -6,8 +6,12 @@ REFERENCES = {
     "Diedrichsen et al., 2021": "Diedrichsen, J., Berlot, E., Mur, M., Schütt, H. H., Shahbazi, M. & Kriegeskorte, N. "
     "(2021). Comparing representational geometries using whitened unbiased-distance-matrix similarity. Neurons, "
     "Behavior, Data Analysis, and Theory, 5(3).",
+    "Gatys et al., 2015": "Gatys, L. A., Ecker, A. S. & Bethge, M. (2015). Texture synthesis using convolutional "
+    "neural networks. Advances in Neural Information Processing Systems, 28.",
     "He et al., 2016": "He, K., Zhang, X., Ren, S. & Sun, J. (2016). Deep residual learning for image recognition. "
     "IEEE Conference on Computer Vision and Pattern Recognition, 770-778.",
+    "Jagadeesh & Gardner, 2022": "Jagadeesh, A. V. & Gardner, J. L. (2022). Texture-like representation of objects in "
+    "human visual cortex. Proceedings of the National Academy of Sciences, 119, e2115302119.",
     "Kornblith et al., 2019": "Kornblith, S., Norouzi, M., Lee, H. & Hinton, G. (2019). Similarity of neural network "
     "representations revisited. International Conference on Machine Learning, 3519-3529.",
     "Kriegeskorte et al., 2008": "Kriegeskorte, N., Mur, M. & Bandettini, P. (2008). Representational similarity "
@@ -25,3 +29,7 @@ REFERENCES = {
     "Xu & Vaziri-Pashkam, 2021": "Xu, Y. & Vaziri-Pashkam, M. (2021). Limits to visual representational correspondence "
     "between convolutional neural networks and the human brain. Nature Communications, 12, 2065.",
 }
+
+
+def cited(paragraph: str) -> list[str]:
+    return [full for short, full in sorted(REFERENCES.items()) if short in paragraph]

@@ -37,18 +37,13 @@ def analyse(config: SweepConfig, viewing: Viewing, inputs: Inputs, candidates: l
         *undefined,
         "r: the best layer's mean score, with its 95% interval. p: corrected over layers. lower, upper: noise ceiling.",
     ]
-    networks = [
-        {"name": m.name, "family": m.family, "weights": m.source, "digest": m.digest, "random": m.file is None}
-        | {"size": m.architecture.size, "reference": m.architecture.reference}
-        for m in viewing.models
-    ]
     meta = {
         "settings": config.values("setting", "input"),
         "versions": versions(),
         "device": jax.devices()[0].device_kind,
         "simulated": brain.simulated,
         "notes": inputs.notes + undefined,
-        "networks": networks,
+        "networks": [model.description for model in viewing.models],
         "controls": list(inputs.controls),
         "draws": stats.draws,
         "exact": stats.exact,

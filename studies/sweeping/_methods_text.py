@@ -2,7 +2,7 @@
 
 from ventrax import io
 
-from ..report._references import REFERENCES
+from ..report._references import cited
 
 METRICS = {"euclidean": "Euclidean", "poisson": "symmetrised Poisson Kullback-Leibler"}
 METHODS = {
@@ -25,7 +25,7 @@ def score_name(results: io.Results) -> str:
 
 def describe(results: io.Results) -> tuple[str, list[str]]:
     paragraph = " ".join(filter(None, [*_models(results), *_scoring(results), *_inference(results)]))
-    return paragraph, [full for short, full in sorted(REFERENCES.items()) if short in paragraph]
+    return paragraph, cited(paragraph)
 
 
 def _models(results: io.Results) -> list[str]:

@@ -1,0 +1,1 @@
+"""`run_synthesis`: Gram-matched images for a folder of photographs."""
