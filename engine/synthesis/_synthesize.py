@@ -21,8 +21,8 @@ from ._spaces import space_of
 MAX_GRID = 16
 # The largest error of a search that is called converged.
 TOLERANCE = 0.1
-# A compiled call cannot be interrupted, so it is kept to about this long.
-CALL_SECONDS = 1.5
+# A compiled call cannot be interrupted, but pays for its scratch memory each time.
+CALL_SECONDS = 4.0
 WATCH_SECONDS = 30.0
 
 
