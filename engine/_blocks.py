@@ -64,15 +64,18 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, traced: bool = False) -> Iterator[Result]:
-    """`map`, in order, on `streams()` threads, with a bounded number of results waiting.
+def map_blocks(
+    work: Callable[[Block], Result], blocks: Iterable[Block], *, traced: bool = False, at_once: int = 2**31
+) -> Iterator[Result]:
+    """`map`, in order, on `streams()` threads or `at_once` if fewer, with a bounded number of results waiting.
 
     A whole block on each core beats splitting each operation across cores: it stays in that core's cache.
     """
     blocks = iter(blocks)
     first = list(itertools.islice(blocks, 2))
     blocks = itertools.chain(first, blocks)
-    if traced or len(first) < 2 or in_stream():
+    count = min(streams(), at_once)
+    if traced or len(first) < 2 or count < 2 or in_stream():
         yield from map(work, blocks)
         return
     device, abandoned = jax.default_device.value, threading.Event()
@@ -83,7 +86,6 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block], *, trac
             return jax.block_until_ready(work(block))
 
     waiting: deque[Future[Result]] = deque()
-    count = streams()
     try:
         for block in blocks:
             waiting.append(_pool(count).submit(run, block))

@@ -98,11 +98,11 @@ def parse_bytes(size: str) -> int | None:
     return int(float(match[1]) * 1024 ** (1 + "KMGT".index(match[2])))
 
 
-def _names(value: str | Path | Sequence[str | Path] | None, flag: str) -> tuple[str, ...]:
+def _names(value: str | int | Path | Sequence[str | Path] | None, flag: str) -> tuple[str, ...]:
     # Path.exists raises on a list that is longer than a file's name may be.
     if isinstance(value, Path) or (isinstance(value, str) and "," in value and os.path.exists(value)):  # noqa: PTH110
         return (str(value),)
-    parts = value.split(",") if isinstance(value, str) else value or ()
+    parts = str(value).split(",") if isinstance(value, str | int) else value or ()
     names = tuple(name for part in parts if (name := str(part).strip()))
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise io.InputError(f"--{flag} names {twice[0]!r} twice")

@@ -19,7 +19,7 @@ from ._gaps import design_blocks, designs
 from ._intervals import Interval, corrected, difference_variances, interval
 from ._methods import Method, control_basis, prepare
 from ._pairs import condition_count, pair_indices, relabelled
-from ._weighted import Rows, as_rows, is_weighable, lanes_for, standardise, values_of, weighted_scores
+from ._weighted import Rows, as_rows, blocks_at_once, is_weighable, lanes_for, standardise, values_of, weighted_scores
 
 FACTORS = {"both": ("both", "subjects", "conditions"), "subjects": ("subjects",), "conditions": ("conditions",)}
 
@@ -82,7 +82,7 @@ def bootstrap(
     check_draws(n, seed, start)
     if over not in FACTORS:
         raise ValueError(f"unknown over {over!r}; choose from {', '.join(FACTORS)}")
-    models = entries.arrays[0].shape[-2]
+    models, pairs = entries.arrays[0].shape[-2:]
     rows = models + ceiling  # the ceiling is one more model
     estimate, variance = np.empty((2, entries.count, rows))
     between = np.empty((entries.count, rows, rows))
@@ -105,7 +105,7 @@ def bootstrap(
         df[at] = min(sizes[factor] for factor in factors if factor in sizes) - 1
 
     blocks = (block for design in designs(entries) for block in design_blocks(entries, design, 2.0**40))
-    for _ in map_blocks(entry, blocks):
+    for _ in map_blocks(entry, blocks, at_once=blocks_at_once(pairs)):
         pass
     estimate, variance, between, df, drawn = (
         x.reshape(entries.shape + x.shape[1:]) for x in (estimate, variance, between, df, drawn)
@@ -210,7 +210,8 @@ class _Sampler(NamedTuple):
         return np.bincount(picks.ravel(), minlength=size * items).reshape(size, items).astype(np.int32)
 
     def _in_blocks(self, block: Callable[[int], np.ndarray | jax.Array], size: int) -> np.ndarray:
-        parts = map_blocks(lambda span: np.asarray(block(span.start)), spans(self.n, size))
+        at_once = blocks_at_once(self.brain.shape[2])
+        parts = map_blocks(lambda span: np.asarray(block(span.start)), spans(self.n, size), at_once=at_once)
         return np.concatenate(list(parts), axis=-1)[..., : self.n]
 
 

@@ -11,6 +11,8 @@ from ._rank_sums import Step, is_one_pass, rank_sums
 from ._ranks import Sorted, sort_rows, weighted_ranks
 
 Rows = Sorted | jax.Array
+# The scratch memory of all cores together stays below this, unless one block needs more.
+MOST_BYTES, BYTES_A_LANE = 2**32, 40
 
 
 def is_weighable(method: Method) -> bool:
@@ -20,6 +22,10 @@ def is_weighable(method: Method) -> bool:
 def lanes_for(pairs: int, draws: int) -> int:
     """On a CPU, a loop over pairs is vectorised from 32 draws; past its limit, memory matters more."""
     return max(32 if is_one_pass(pairs) else 4 if on_cpu() else 1, block_size(3 * pairs, min(draws, 256)))
+
+
+def blocks_at_once(pairs: int) -> int:
+    return MOST_BYTES // (BYTES_A_LANE * pairs * lanes_for(pairs, 1))
 
 
 def as_rows(rdms: np.ndarray, usable: np.ndarray | None, method: Method) -> Rows:

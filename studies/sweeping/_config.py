@@ -24,7 +24,11 @@ class SweepConfig(NetworkConfig):
         (),
         role="input",
     )
-    control: Names = option("Files of RDMs to partial out (with spearman or pearson).", (), role="input")
+    control: Names = option(
+        "Files of RDMs to partial out (with spearman or pearson). Only their linear effect goes; see docs/methods.md.",
+        (),
+        role="input",
+    )
     metric: str = option(
         "The distance between a layer's patterns: euclidean, correlation, cosine or poisson.", "euclidean"
     )

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import threading
 from collections.abc import Iterator
 
 import jax
@@ -31,7 +30,6 @@ def make(plan: Plan, shard: tuple[int, int] | None) -> None:
     need = BYTES_A_PIXEL * max(values) // 3 + BYTES_A_REGION * max(job.grid for job in jobs) ** 2
     if on_cpu() and need > (free := free_memory()):
         raise io.InputError(f"a synth needs about {gibibytes(need)} of memory, and {gibibytes(free)} is free")
-    room = threading.Semaphore(max(1, memory_budget(config.memory) // need))
     deepest = max((job.layer for job in jobs), key=plan.depth.__getitem__)
     _, net = models.load_texture_model(plan.model, deepest, precision=config.precision)
 
@@ -40,24 +38,23 @@ def make(plan: Plan, shard: tuple[int, int] | None) -> None:
             plan.unit(batch[at], "checkpoint").save(_flattened(search))
             advance(0)
 
-        with room:
-            state = [_restored(plan.unit(job, "checkpoint").load()) for job in batch]
-            for job, search in zip(batch, state, strict=True):
-                if search:
-                    say(f"{job.file} goes on from step {search.steps}")
-            synths = engine.synthesize(
-                models.Features(plan.matched[batch[0].layer]),
-                net,
-                np.stack([plan.pixels(job.image) for job in batch]),
-                grid=batch[0].grid,
-                samples=[[job.sample - 1] for job in batch],
-                seed=config.seed,
-                steps=[[config.steps - (search.steps if search else 0)] for search in state] if config.steps else None,
-                state=state,
-                optimizer=config.optimizer,
-                precision=config.precision,
-                watch=watch,
-            )
+        state = [_restored(plan.unit(job, "checkpoint").load()) for job in batch]
+        for job, search in zip(batch, state, strict=True):
+            if search:
+                say(f"{job.file} goes on from step {search.steps}")
+        synths = engine.synthesize(
+            models.Features(plan.matched[batch[0].layer]),
+            net,
+            np.stack([plan.pixels(job.image) for job in batch]),
+            grid=batch[0].grid,
+            samples=[[job.sample - 1] for job in batch],
+            seed=config.seed,
+            steps=[[config.steps - (search.steps if search else 0)] for search in state] if config.steps else None,
+            state=state,
+            optimizer=config.optimizer,
+            precision=config.precision,
+            watch=watch,
+        )
         shared = {"marks": synths.marks, "batch": synths.batch, "device": jax.devices()[0].device_kind}
         for at, job in enumerate(batch):
             own = {name: getattr(synths, name)[at, 0] for name in ("images", "errors", "steps", "stop", "losses")}
@@ -66,7 +63,7 @@ def make(plan: Plan, shard: tuple[int, int] | None) -> None:
         advance(len(batch))
 
     with task("synthesis", len(jobs), "images") as advance:
-        for _ in map_blocks(run, _batches(plan, jobs)):
+        for _ in map_blocks(run, _batches(plan, jobs), at_once=memory_budget(config.memory) // need):
             pass
 
 

@@ -28,7 +28,9 @@ def synthesis(config: SynthesisConfig) -> io.Results | None:
 
     companions = [*(job.file for job in plan.jobs), "synths.csv", "report.html"]
     settings = config.values("setting", "input")
-    output = Output(config.out, "synthesis", settings, key, overwrite=config.overwrite, companions=companions)
+    output = Output(
+        config.out, "synthesis", settings, key, overwrite=config.overwrite, companions=companions, growing=["samples"]
+    )
     if output.is_current():
         say(f"{output.store} is up to date.")
         return io.read_results(output.store)

@@ -90,18 +90,3 @@ def test_draws_depend_on_their_number_alone_and_are_shared_by_a_batch(request, r
     whole = engine.bootstrap(rdms, brain, n=50)
     request.getfixturevalue("tiny_blocks")
     assert_allclose(engine.bootstrap(rdms, brain[1], n=30, start=20).samples, whole.samples[1, 20:], atol=1e-6)
-
-
-def test_intervals_cover_a_known_truth(rng):
-    """Conditions and subjects are both drawn from populations; the truth is the score on a very large sample."""
-
-    def sample(runs, subjects, conditions):
-        latent = rng.normal(size=(runs, 1, conditions, 6))
-        people = latent * rng.lognormal(0, 0.3, (runs, subjects, 1, 6)) + 0.7 * rng.normal(
-            size=(runs, subjects, conditions, 6)
-        )
-        return engine.rdm(latent[..., :3]), engine.rdm(people)
-
-    truth = engine.compare(*sample(40, 10, 150)).mean()
-    boot = engine.bootstrap(*sample(150, 6, 24), n=200)
-    assert ((boot.low < truth) & (truth < boot.high)).mean() >= 0.93

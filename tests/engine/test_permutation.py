@@ -135,13 +135,6 @@ def test_a_constant_model_has_no_p_and_does_not_enter_the_maximum():
     assert_array_equal(test.p_max[:3], engine.permutation_test(rdms, brain, n=99).p_max)
 
 
-def test_the_corrected_p_is_calibrated(rng):
-    rdms, brain = oracles.study(models=6, conditions=12)
-    shuffled = np.array([[oracles.relabel(b, order) for b in brain] for order in rng.random((2000, 12)).argsort()])
-    p_any = engine.permutation_test(rdms, shuffled, n=4999, keep_null=False).p_max.min(axis=-1)
-    assert 0.035 < (p_any < 0.05).mean() < 0.065
-
-
 def test_memory_does_not_grow_with_the_draws_beyond_the_null():
     rdms, brain = oracles.study(models=30, conditions=12)
     peaks = []

@@ -80,6 +80,7 @@ def test_a_killed_job_goes_on_from_its_checkpoint_to_the_same_pixels(run, tmp_pa
 
 
 def test_overwriting_leaves_no_synth_of_the_earlier_batch_and_keeps_the_users_files(run, tmp_path):
+    run()
     run(samples=2)
     (mine := tmp_path / "out" / "face" / "01_pool1_2x2_2.png").write_text("retouched")
     with pytest.raises(io.InputError, match="made with samples=2, not 1; use --overwrite"):
