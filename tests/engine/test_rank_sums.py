@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import rankdata, spearmanr
 
 from tests import oracles
 from ventrax import engine
@@ -27,12 +28,17 @@ def test_both_routes_agree(monkeypatch, method):
         assert_allclose(found, expected, atol=3e-6)
 
 
+def ceiling(brain):
+    ranks = rankdata(brain, axis=1)
+    return np.mean([[spearmanr(x, ranks.sum(axis=0) - k * x).statistic for k in (1, 0)] for x in ranks], axis=0)
+
+
 def test_long_rdms_with_large_ties_keep_their_accuracy():
     rdms, brain = oracles.study(models=2, subjects=3, conditions=500, noise=0.3)
     rdms[0] = rdms[0] > np.median(rdms[0])
     labels = samples(Stream.CONDITIONS, 0, 0, 1, 500)[0]
-    drawn = (np.array([oracles.relabel(x, labels) for x in side]) for side in (rdms, brain))
-    expected = oracles.scores(*drawn, "spearman", ()).mean(axis=1)
+    drawn = np.array([oracles.relabel(x, labels) for x in (*rdms, *brain)])
+    expected = spearmanr(drawn[:, ~np.isnan(drawn[0])], axis=1).statistic[:2, 2:].mean(axis=1)
     assert_allclose(engine.bootstrap(rdms, brain, n=1, over="conditions").samples[0], expected, atol=1e-5)
 
     moved = np.array(
@@ -40,4 +46,4 @@ def test_long_rdms_with_large_ties_keep_their_accuracy():
     )
     null = engine.permuted_ceiling(brain, n=1)
     for found, data in (((null.lower, null.upper), brain), (np.ravel(null[:2]), moved)):
-        assert_allclose(found, np.mean(oracles.ceiling(data, "spearman", "rank", ()), axis=1), atol=1e-5)
+        assert_allclose(found, ceiling(data), atol=1e-5)
