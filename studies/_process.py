@@ -35,6 +35,12 @@ def tune_process() -> None:
             ctypes.CDLL(None).mallopt(parameter, value)
 
 
+def return_large_blocks() -> None:
+    """For scratch memory of gigabytes, of which a heap that is kept would come to hold several copies."""
+    if _in_command and _GLIBC:
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 2**16)
+
+
 def start_jax() -> None:
     """Imports JAX and, in a command, finishes its settings."""
     import jax

@@ -21,9 +21,9 @@ from ._spaces import space_of
 MAX_GRID = 16
 # The largest error of a search that is called converged.
 TOLERANCE = 0.1
-# A compiled call cannot be interrupted, but pays for its scratch memory each time.
-CALL_SECONDS = 4.0
-WATCH_SECONDS = 30.0
+# A compiled call cannot be interrupted, but pays for its scratch memory each time: longer for larger images.
+CALL_SECONDS = 4.0, 16.0
+WATCH_SECONDS = 25.0
 
 
 class Synths(NamedTuple):
@@ -82,7 +82,7 @@ def synthesize(
         state: From an earlier call with the same arguments. An entry that is `None` starts afresh.
         optimizer: `lbfgs` or `adam`.
         precision: That of the Gram matrices; the feature function has its own.
-        watch: Called every 30 s with each unfinished synth's flat position and state, perhaps from several threads.
+        watch: Called about every 30 s with each unfinished synth's flat position and state, perhaps from several threads.
     """
     originals = np.asarray(originals)
     photographs, task, layers = _checked(feature_fn, params, originals, grid, optimizer, precision)
@@ -213,6 +213,7 @@ def _run(
     if not all(np.isfinite(target.scale).all() for target in targets):
         raise ValueError("the features of an original are not finite, or too large or too small for float32")
     search = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *searches))
+    seconds = np.clip(task.shape[0] * task.shape[1] / 256**2, *CALL_SECONDS)
     stride, shown = 1, time.monotonic()
     while (~np.asarray(search.over) & (np.asarray(search.steps) < until)).any():
         stop_if_abandoned()
@@ -221,7 +222,7 @@ def _run(
             shown = time.monotonic()
         began, stage = time.monotonic(), np.minimum(np.asarray(search.steps) + stride, until).astype(np.int32)
         search = jax.block_until_ready(advance(task, params, targets, space, search, stage))
-        stride = max(1, min(8 * stride, int(stride * CALL_SECONDS / (time.monotonic() - began + 1e-6))))
+        stride = max(1, min(8 * stride, int(stride * seconds / (time.monotonic() - began + 1e-6))))
     images = np.rint(np.clip(np.asarray(pixels_of(task, space, search.best)), 0, 1) * 255).astype(np.uint8)
     errors = _errors(targets_of(task, params, _unit(images, "images")), targets)
     return list(zip(images, np.asarray(errors), _apart(search), strict=True))

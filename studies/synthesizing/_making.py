@@ -11,12 +11,13 @@ from ventrax import engine, io, models
 from ventrax.engine._blocks import map_blocks, on_cpu, spans
 
 from .._memory import free_memory, gibibytes, memory_budget, require_disk
+from .._process import return_large_blocks
 from .._progress import say, task
 from .._work import Arrays, is_mine
 from ._plan import Job, Plan
 
 # Measured with VGG to pool4: a search's activations and memory, and its Gram matrices.
-BYTES_A_PIXEL, BYTES_A_REGION = 3000, 8 * 2**20
+BYTES_A_PIXEL, BYTES_A_REGION = 7000, 8 * 2**20
 
 
 def make(plan: Plan, shard: tuple[int, int] | None) -> None:
@@ -30,6 +31,8 @@ def make(plan: Plan, shard: tuple[int, int] | None) -> None:
     need = BYTES_A_PIXEL * max(values) // 3 + BYTES_A_REGION * max(job.grid for job in jobs) ** 2
     if on_cpu() and need > (free := free_memory()):
         raise io.InputError(f"a synth needs about {gibibytes(need)} of memory, and {gibibytes(free)} is free")
+    if need > 2**30:
+        return_large_blocks()
     deepest = max((job.layer for job in jobs), key=plan.depth.__getitem__)
     _, net = models.load_texture_model(plan.model, deepest, precision=config.precision)
 
