@@ -12,7 +12,7 @@ from ._ranks import Sorted, sort_rows, weighted_ranks
 
 Rows = Sorted | jax.Array
 # The scratch memory of all cores together stays below this, unless one block needs more.
-MOST_BYTES, BYTES_A_LANE = 2**32, 40
+MOST_BYTES, BYTES_A_LANE = 2**32, 48
 
 
 def is_weighable(method: Method) -> bool:

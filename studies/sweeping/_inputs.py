@@ -14,7 +14,9 @@ from ._config import SweepConfig
 
 # Peak memory for each pair, measured on a CPU at 1,500 conditions with 6 to 24 RDMs: of every RDM, of each subject of
 # the region that is being resampled, and of the bootstrap's blocks of draws.
-BYTES_A_VALUE, BYTES_RESAMPLED, BYTES_BOOTSTRAP = 50, 90, 1000
+BYTES_A_VALUE, BYTES_RESAMPLED, BYTES_BOOTSTRAP = 50, 90, 3000
+# The engine keeps those blocks to this, where it can.
+MOST_BOOTSTRAP = 2**32
 
 
 class Inputs(NamedTuple):
@@ -59,11 +61,12 @@ def _check_memory(config: SweepConfig, viewing: Viewing, inputs: Inputs) -> None
     subjects = max(len(region.subjects) for region in inputs.brain.regions.values())
     layers = [len(own) for own in (*viewing.layers.values(), *inputs.model_rdms.values())]
     rows = sum(layers) + subjects * regions
-    a_pair = BYTES_A_VALUE * rows + BYTES_BOOTSTRAP * bool(config.bootstrap)
-    a_pair += BYTES_RESAMPLED * subjects * bool(config.permutations or config.bootstrap)
+    pairs = math.comb(conditions, 2)
+    blocks = min(BYTES_BOOTSTRAP * pairs, max(MOST_BOOTSTRAP, 200 * pairs)) * bool(config.bootstrap)
+    a_pair = BYTES_A_VALUE * rows + BYTES_RESAMPLED * subjects * bool(config.permutations or config.bootstrap)
     # A draw leaves a float32 for each model and both ceilings, held in blocks and again when those are joined.
     nulls = 8 * config.permutations * regions * (len(layers) + 2)
-    if (needed := a_pair * math.comb(conditions, 2) + nulls) > (free := free_memory()):
+    if (needed := a_pair * pairs + blocks + nulls) > (free := free_memory()):
         raise io.InputError(
             f"{rows:,} RDMs of {conditions:,} conditions need about {gibibytes(needed)} of memory, and "
             f"{gibibytes(free)} is free; use fewer layers, regions or --permutations, or --bootstrap=0"
