@@ -23,7 +23,7 @@ SEEN = np.array([np.isin(np.arange(FEATURES), seen) for seen in (range(10), rang
 
 
 def shuffled_p_any(rdms, groups, brain, shuffles, batch=100):
-    """`[shuffles, groups]`: the sweep's `p_any` when the images no longer belong to the brain's conditions."""
+    """`[shuffles, groups]`: the sweep's `p_any` when the images are shuffled against the brain's conditions."""
     rng, groups = np.random.default_rng(0), np.asarray(groups)
     pair_at = squareform(np.arange(brain.shape[-1]))
     first, second = np.triu_indices(len(pair_at), 1)

@@ -82,7 +82,7 @@ def synthesize(
         state: From an earlier call with the same arguments. An entry that is `None` starts afresh.
         optimizer: `lbfgs` or `adam`.
         precision: That of the Gram matrices; the feature function has its own.
-        watch: Called about every 30 s with each unfinished synth's flat position and state, perhaps from several threads.
+        watch: Called about every 30 s, from any thread, with each unfinished synth's flat position and state.
     """
     originals = np.asarray(originals)
     photographs, task, layers = _checked(feature_fn, params, originals, grid, optimizer, precision)
