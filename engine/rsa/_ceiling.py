@@ -149,7 +149,7 @@ def _pools(
     """Each subject's others, then everyone; what each pool is scored against; and each subject's weight in the mean."""
     _, subjects, pairs = ranks.shape
     parts = ranks.astype(jnp.int32) * counts[..., None].astype(jnp.int32)
-    everyone = parts.sum(axis=1, keepdims=True) + subjects * pairs
+    everyone = parts.sum(axis=1, keepdims=True, dtype=jnp.int32) + subjects * pairs
     keys = jnp.concatenate([everyone - parts, everyone], axis=1)
     keys = keys if usable is None else jnp.where(usable, keys, packing.key_limit - 1)
     used = float(pairs) if usable is None else usable.sum(axis=-1).astype(jnp.float32)

@@ -47,3 +47,20 @@ def test_long_rdms_with_large_ties_keep_their_accuracy():
     null = engine.permuted_ceiling(brain, n=1)
     for found, data in (((null.lower, null.upper), brain), (np.ravel(null[:2]), moved)):
         assert_allclose(found, ceiling(data), atol=1e-5)
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_resampling_does_not_depend_on_64_bit_mode(gaps):
+    rdms, brain = oracles.study(conditions=12, ties=True)
+    brain[0, 3] = np.nan if gaps else brain[0, 3]
+
+    def results():
+        boot = engine.bootstrap(rdms, brain, n=8, ceiling=True)
+        nulls = engine.permuted_ceiling(brain, n=8).null_lower, engine.permutation_test(rdms, brain, n=8).null
+        return boot.samples, boot.to_ceiling.se, *nulls
+
+    usual = results()
+    with jax.enable_x64():
+        wide = results()
+    for found, expected in zip(wide, usual, strict=True):
+        assert_allclose(found, expected, atol=3e-6)
