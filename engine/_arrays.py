@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._blocks import block_size, is_traced, map_blocks
+from ._blocks import block_size, even_size, is_traced, map_blocks
 
 Array = Any  # NumPy's or JAX's
 
@@ -63,7 +63,7 @@ class Entries:
         """Blocks of one size, so that one program serves all. The last overlaps the one before it."""
         among = np.arange(self.count) if among is None else among
         most = len(among) if self.traced else block_size(cost)
-        size = -(-len(among) // -(-len(among) // most))
+        size = even_size(len(among), most)
         return (among[min(start, len(among) - size) :][:size] for start in range(0, len(among), size))
 
     def map(self, work: Callable[..., Sequence[Array]], cost: float) -> list[jax.Array]:

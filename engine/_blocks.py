@@ -60,6 +60,11 @@ def block_size(cost: float, total: int | None = None) -> int:
     return size if total is None else min(size, 2 ** math.ceil(math.log2(max(total, 1))))
 
 
+def even_size(total: int, most: int) -> int:
+    """The smallest size that covers `total` items in as few blocks as `most` would."""
+    return -(-total // -(-total // most))
+
+
 def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 

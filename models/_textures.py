@@ -28,7 +28,7 @@ class Features:
 def load_texture_model(name: str | Model, layer: str, *, precision: str = "exact") -> tuple[Features, Network]:
     """The feature function and its parameters that match a network up to `layer`, at any image size.
 
-    Average pooling replaces max pooling, whose gradient leaves a pattern in the image.
+    Average pooling replaces max pooling, as in Jagadeesh & Gardner (2022).
 
     Args:
         name: As in `load`.

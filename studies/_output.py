@@ -114,6 +114,20 @@ class Output:
         for path in obsolete:
             path.unlink()
 
+    @contextmanager
+    def reporting(
+        self, results: io.Results, report: str, writers: Mapping[str, Callable[[Path], object]] | None = None
+    ) -> Iterator[io.StoreWriter]:
+        """`publishing` for tables and a report. The companion `NAME.csv` is that table; arrays are the caller's."""
+        tables = results.tables.items()
+        own: dict[str, Any] = {f"{name}.csv": functools.partial(io.write_csv, frame=table) for name, table in tables}
+        own["report.html"] = functools.partial(Path.write_text, data=report, encoding="utf-8")
+        with self.publishing(own | dict(writers or {})) as store:
+            for name, table in tables:
+                store.table(name, table)
+            yield store
+            store.meta(**{name: value for name, value in results.meta.items() if name not in ("settings", "versions")})
+
     def _digests(self, paths: Sequence[Path]) -> dict[str, str]:
         return dict(zip(self._names, map(io.file_digest, paths), strict=True))
 

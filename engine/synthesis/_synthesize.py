@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._blocks import block_size, map_blocks, spans, stop_if_abandoned
+from .._blocks import block_size, even_size, map_blocks, spans, stop_if_abandoned
 from .._precision import factor_type
 from ._grams import relative_error
 from ._optimisers import OPTIMIZERS
@@ -145,7 +145,7 @@ def gram_loss(
 
 def batch_size(shape: Sequence[int], count: int) -> int:
     """How many of `count` images of this shape share one compiled loop."""
-    return -(-count // -(-count // block_size(64 * max(shape[0] * shape[1], 128**2))))
+    return even_size(count, block_size(64 * max(shape[0] * shape[1], 128**2)))
 
 
 def _checked(

@@ -15,8 +15,6 @@ from ._config import SweepConfig
 # Peak memory for each pair, measured on a CPU at 1,500 conditions with 6 to 24 RDMs: of every RDM, of each subject of
 # the region that is being resampled, and of the bootstrap's blocks of draws.
 BYTES_A_VALUE, BYTES_RESAMPLED, BYTES_BOOTSTRAP = 50, 90, 3000
-# The engine keeps those blocks to this, where it can.
-MOST_BOOTSTRAP = 2**32
 
 
 class Inputs(NamedTuple):
@@ -57,12 +55,14 @@ def read_inputs(config: SweepConfig, viewing: Viewing) -> Inputs:
 
 
 def _check_memory(config: SweepConfig, viewing: Viewing, inputs: Inputs) -> None:
+    from ventrax.engine.rsa._weighted import MOST_BYTES
+
     conditions, regions = len(viewing.images.conditions), len(inputs.brain.regions)
     subjects = max(len(region.subjects) for region in inputs.brain.regions.values())
     layers = [len(own) for own in (*viewing.layers.values(), *inputs.model_rdms.values())]
     rows = sum(layers) + subjects * regions
     pairs = math.comb(conditions, 2)
-    blocks = min(BYTES_BOOTSTRAP * pairs, max(MOST_BOOTSTRAP, 200 * pairs)) * bool(config.bootstrap)
+    blocks = min(BYTES_BOOTSTRAP * pairs, max(MOST_BYTES, 200 * pairs)) * bool(config.bootstrap)
     a_pair = BYTES_A_VALUE * rows + BYTES_RESAMPLED * subjects * bool(config.permutations or config.bootstrap)
     # A draw leaves a float32 for each model and both ceilings, held in blocks and again when those are joined.
     nulls = 8 * config.permutations * regions * (len(layers) + 2)

@@ -1,10 +1,7 @@
 """`run_sweep`, from its inputs to its files."""
 
-import functools
 import importlib
 import threading
-from pathlib import Path
-from typing import Any
 
 from ventrax import io
 
@@ -64,17 +61,7 @@ def _run(config: SweepConfig, viewing: Viewing, inputs: Inputs, output: Output) 
     from ._report import render
 
     results = analyse(config, viewing, inputs, candidates)
-    writers: dict[str, Any] = {
-        f"{name}.csv": functools.partial(io.write_csv, frame=results.tables[name]) for name in TABLES
-    }
-    writers["report.html"] = functools.partial(Path.write_text, data=render(results), encoding="utf-8")
-    with output.publishing(writers) as store:
-        for name, table in results.tables.items():
-            store.table(name, table)
-        for name, axes in {
-            "conditions": "conditions",
-            "layer_rdms": "rdms pairs",
-            "brain_rdms": "regions pairs",
-        }.items():
-            store.array(name, results.arrays[name], axes)
-        store.meta(**{name: value for name, value in results.meta.items() if name not in ("settings", "versions")})
+    with output.reporting(results, render(results)) as store:
+        store.array("conditions", results.arrays["conditions"], "conditions")
+        store.array("layer_rdms", results.arrays["layer_rdms"], "rdms pairs")
+        store.array("brain_rdms", results.arrays["brain_rdms"], "regions pairs")

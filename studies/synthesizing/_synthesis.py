@@ -3,7 +3,6 @@
 import functools
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -42,7 +41,6 @@ def synthesis(config: SynthesisConfig) -> io.Results | None:
     if shard := parse_shard(config.shard):
         make(plan, shard)
         return None
-    plan.model  # noqa: B018  weights that cannot be had must not leave a folder behind
     with output.locked():
         if not output.is_current():
             make(plan, None)
@@ -63,18 +61,12 @@ def _publish(plan: Plan, output: Output) -> None:
         Image.fromarray(stored(job)["images"]).save(path, "PNG")
 
     results = _results(plan, [stored(job) | {"images": np.empty(0)} for job in plan.jobs])
-    writers: dict[str, Any] = {job.file: functools.partial(write_png, job) for job in plan.jobs}
-    writers["synths.csv"] = functools.partial(io.write_csv, frame=results.tables["synths"])
-    report = render(results, plan, lambda job: stored(job)["images"])
-    writers["report.html"] = functools.partial(Path.write_text, data=report, encoding="utf-8")
-    with output.publishing(writers) as store:
-        for name, table in results.tables.items():
-            store.table(name, table)
+    writers = {job.file: functools.partial(write_png, job) for job in plan.jobs}
+    with output.reporting(results, render(results, plan, lambda job: stored(job)["images"]), writers) as store:
         store.array("losses", results.arrays["losses"], "synths marks")
         store.array("marks", results.arrays["marks"], "marks")
         for at, name in enumerate(results.tables["images"]["array"]):
             store.array(name, plan.pixels(at), "height width channels")
-        store.meta(**{name: value for name, value in results.meta.items() if name not in ("settings", "versions")})
 
 
 def _results(plan: Plan, units: list[Arrays]) -> io.Results:
